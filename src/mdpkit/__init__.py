@@ -1,0 +1,21 @@
+"""Optimal policies for Markov decision processes, with a proven error bound."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from mdpkit.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        # The public names load on first use, so that `mdpkit --help` does not wait for NumPy.
+        api = import_module("mdpkit.api")
+        globals().update({key: getattr(api, key) for key in api.__all__}, __all__=api.__all__)
+        if name not in globals():
+            raise AttributeError(f"module 'mdpkit' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__"]

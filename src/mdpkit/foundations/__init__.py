@@ -1,0 +1,1 @@
+"""Errors, compilation, threads and files: what every other layer stands on."""

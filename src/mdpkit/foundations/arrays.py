@@ -1,0 +1,54 @@
+"""The array types that kernels take. Any other dtype or layout would compile a second version."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mdpkit.foundations.errors import ModelError
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.uint32]  # unsigned, so that kernels skip the test for a negative index
+Marks = NDArray[np.int32]  # an index, or -1 for none
+Mask = NDArray[np.bool_]
+Integers = NDArray[np.integer[Any]]
+
+EPSILON = float(np.finfo(np.float64).eps)
+MOST_ENTRIES = 2**31 - 2
+
+
+def floats(data: ArrayLike, what: str = "the values") -> Floats:
+    """`data` in the layout that kernels take, copied only if it must be."""
+    try:
+        if np.iscomplexobj(data):
+            raise TypeError("they are complex")
+        return np.require(data, np.float64, ["C", "W", "E"])
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"{what} must be real numbers in a regular array: {error}") from None
+
+
+def indices(data: Integers) -> Indices:
+    """Integers that are known to be in range, in the layout that kernels take."""
+    return np.require(data.view(np.uint32) if data.dtype == np.int32 else data, np.uint32, ["C", "W", "E"])
+
+
+def offsets(counts: Integers) -> Indices:
+    """Where each of consecutive groups with these sizes begins, and where the last ends."""
+    if counts.sum(dtype=np.int64) > MOST_ENTRIES:
+        raise ModelError(f"the model has more than {MOST_ENTRIES:,} entries. Let pairs share rows, with row=.")
+    first = np.zeros(len(counts) + 1, np.uint32)
+    np.cumsum(counts, out=first[1:], dtype=np.uint32)
+    return first
+
+
+def owners(first: Indices) -> Indices:
+    """The group of each entry, given where the groups begin."""
+    return np.repeat(np.arange(len(first) - 1, dtype=np.uint32), np.diff(first))
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,130 @@
+"""Kernels: plain Python functions that Numba compiles once they are worth it, and caches on disk.
+
+Small jobs run in the interpreter, so a textbook model never waits for the compiler. Nothing uses `fastmath`, and so
+both ways give the same bits. Kernels check no bounds: check every index from outside before it reaches one.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, update_wrapper
+from pathlib import Path
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+from mdpkit.foundations import progress, threads
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+PATIENCE = 0.25  # seconds that a kernel may spend in the interpreter before it is compiled
+_SECONDS_PER_ENTRY = 5e-7  # in the interpreter
+_SMALLEST_BLOCK = 1 << 17  # entries: less does not pay for waking a thread
+_LARGEST_BLOCK = 1 << 22  # entries: more could keep Ctrl-C waiting
+
+_unregistered: list[Callable[..., Any]] = []
+_lock = threading.Lock()
+
+
+def inline(function: F) -> F:
+    """Let kernels call `function`. It may not allocate, and stays an ordinary function for Python."""
+    _unregistered.append(function)
+    return function
+
+
+def _source_files(thing: Any, seen: set[Any]) -> set[str]:
+    """The files that define `thing` and the functions and records of this package that it names."""
+    seen.add(thing)
+    files = {inspect.getfile(thing)}
+    if inspect.isfunction(thing):
+        for name in (*thing.__code__.co_names, *thing.__annotations__.values()):
+            used = thing.__globals__.get(name)
+            ours = getattr(used, "__module__", "").partition(".")[0] == thing.__module__.partition(".")[0]
+            if ours and (inspect.isfunction(used) or inspect.isclass(used)) and used not in seen:
+                files |= _source_files(used, seen)
+    return files
+
+
+def _entries(argument: object) -> int:
+    if isinstance(argument, np.ndarray):
+        return argument.size
+    return sum(map(_entries, argument)) if isinstance(argument, tuple) else 0
+
+
+class kernel(Generic[P, R]):
+    """Decorates a function of arrays, numbers and named tuples of them. Only Python may call it."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._compiled: Any = None
+        self._spent = 0.0
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        work = _entries(args)
+        run = self._runner(work)
+        return threads.interruptible(lambda: run(*args)) if work > 2 * _LARGEST_BLOCK else run(*args)
+
+    def spread(self, count: int, work: int, *args: Any) -> list[R]:
+        """Call `function(begin, end, *args)` over blocks of `range(count)`, on the thread pool.
+
+        `work` is about the number of array entries read. The blocks depend on it and on `count` alone, so that sums
+        come out the same at any thread count.
+        """
+        run = self._runner(work)
+        if work < 2 * _SMALLEST_BLOCK or count < 2:
+            return [run(0, count, *args)]
+        n = min(count, max(min(work // _SMALLEST_BLOCK, 16) // 2 * 2, work // _LARGEST_BLOCK))
+        return threads.each(lambda block: run(count * block // n, count * (block + 1) // n, *args), n)
+
+    def _runner(self, work: int) -> Callable[..., R]:
+        if self._compiled is None:
+            loads_at_once = "numba" in sys.modules and self._cached
+            if not loads_at_once and self._spent + work * _SECONDS_PER_ENTRY < PATIENCE:
+                return self._interpret
+            self._compile()
+        return self._compiled  # type: ignore[no-any-return]
+
+    def _interpret(self, *args: Any) -> R:
+        began = time.perf_counter()
+        with np.errstate(all="ignore"):
+            result = self._function(*args)  # type: ignore[call-arg]
+        self._spent += time.perf_counter() - began
+        return result
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        import numba
+
+        # Numba checks only the kernel's own file, and would run a stale copy of anything inlined from another.
+        sources = b"".join(Path(file).read_bytes() for file in sorted(_source_files(self._function, set())))
+        self._function.__qualname__ = f"{self._function.__name__}_{hashlib.sha256(sources).hexdigest()[:12]}"
+        dispatcher = numba.njit(nogil=True, error_model="numpy")(self._function)
+        with suppress(RuntimeError, AttributeError):  # nowhere to write, or Numba is switched off
+            dispatcher.enable_caching()
+        return dispatcher
+
+    @cached_property
+    def _cached(self) -> bool:
+        folder = getattr(getattr(self._dispatcher, "stats", None), "cache_path", None)
+        return folder is not None and any(Path(folder).glob(f"*.{self._function.__qualname__}-*.nbi"))
+
+    def _compile(self) -> None:
+        import numba.extending
+
+        with _lock:
+            while _unregistered:
+                options = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
+                numba.extending.register_jitable(**options)(_unregistered.pop())
+            dispatcher = self._dispatcher
+        if not self._cached:
+            progress.say("Compiling the fast path. This happens once.")
+        self._compiled = dispatcher

@@ -1,0 +1,51 @@
+"""Progress on standard error: only on a terminal, and only once a job has taken a while."""
+
+from __future__ import annotations
+
+import sys
+import time
+from functools import cache
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+_QUIET_SECONDS = 1.0
+
+
+def _on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+@cache
+def say(message: str) -> None:
+    """Show `message`, once in a process."""
+    if _on_terminal():
+        print(message, file=sys.stderr, flush=True)
+
+
+class Progress:
+    """A line with a spinner that is gone when the job ends."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _QUIET_SECONDS
+        self._status: Status | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._status is not None:
+            self._status.stop()
+
+    def show(self, template: str, *figures: object) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + 0.1
+        if self._status is None and _on_terminal():
+            from rich.console import Console
+
+            self._status = Console(stderr=True).status(template.format(*figures))
+            self._status.start()
+        elif self._status is not None:
+            self._status.update(template.format(*figures))

@@ -1,0 +1,5 @@
+"""Models out to arrays."""
+
+
+def to_arrays() -> None:
+    raise NotImplementedError

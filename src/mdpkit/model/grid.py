@@ -1,0 +1,9 @@
+"""Maps."""
+
+
+class Cell:
+    pass
+
+
+class Grid:
+    pass

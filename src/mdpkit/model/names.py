@@ -1,0 +1,160 @@
+"""The names of states and actions. Kernels see only positions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.foundations.arrays import Indices, Integers, indices
+from mdpkit.foundations.errors import ModelError, listing, suggest
+
+
+def plain(name: Any) -> Any:
+    """A name with NumPy's scalars turned into Python's."""
+    if type(name) is tuple:
+        return tuple(map(plain, name))
+    return name.item() if isinstance(name, np.number | np.bool_ | np.str_) else name
+
+
+class Names(Sequence[Any]):
+    """An ordered set of names, which reads like a tuple. `kind` is what errors call one of them."""
+
+    def __init__(self, items: Sequence[Any], kind: str) -> None:
+        self.items = items
+        self.kind = kind
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @overload
+    def __getitem__(self, position: int) -> Any: ...
+    @overload
+    def __getitem__(self, position: slice) -> Sequence[Any]: ...
+    def __getitem__(self, position: int | slice) -> Any:
+        return self.items[position]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+    def __contains__(self, name: object) -> bool:
+        return self.find(name) is not None
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Names) and (other is self or other.items == self.items):
+            return True
+        return isinstance(other, Sequence) and len(other) == len(self) and list(other) == list(self)
+
+    def __repr__(self) -> str:
+        return f"[{listing(self, 10)}]"
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return dict(zip(self.items, range(len(self)), strict=True))
+
+    def find(self, name: Any) -> int | None:
+        """The position of `name`, or None."""
+        if isinstance(self.items, range):
+            whole = isinstance(name, Integral) or (isinstance(name, Real) and float(name).is_integer())
+            return self.items.index(int(name)) if whole and int(name) in self.items else None
+        try:
+            return self._positions.get(name)
+        except TypeError:
+            return None
+
+    def index(self, name: Any, start: int = 0, stop: int | None = None) -> int:
+        """The position of `name`."""
+        position = self.find(name)
+        if position is not None:
+            return position
+        if isinstance(self.items, range) and self.items:
+            advice = f"The {self.kind}s are the integers from {self[0]} to {self[-1]}."
+        else:
+            advice = suggest(name, self)
+        raise ModelError(f"there is no {self.kind} {plain(name)!r}. {advice}")
+
+    @cached_property
+    def confusable(self) -> bool:
+        """Whether some name is an integer other than its own position."""
+        if isinstance(self.items, range):
+            return self.items != range(len(self))
+        return any(type(name) is int and name != position for position, name in enumerate(self))
+
+    def column(self) -> NDArray[Any]:
+        """The names as a one-dimensional array, for a data frame."""
+        if isinstance(self.items, range):
+            return np.arange(self.items.start, self.items.stop, self.items.step)
+        return np.fromiter(self, object, len(self))
+
+
+def declared(names: Iterable[Any] | None, count: int | None, kind: str) -> Names:
+    """Names in the order given, or by default 0, 1, 2."""
+    if names is None:
+        return Names(range(count or 0), kind)
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise ModelError(f"{kind}s= must be a list of names, not {names!r}.")
+    if isinstance(names, Names) and names.kind == kind:
+        found = names
+    elif isinstance(names, range):
+        found = Names(names, kind)
+    else:
+        found = Names(tuple(map(plain, names)), kind)
+        try:
+            repeats = [name for name, times in Counter(found).items() if times > 1]
+        except TypeError as error:
+            raise ModelError(f"{kind} names must be hashable ({error}). Use tuples for lists or arrays.") from None
+        if repeats:
+            raise ModelError(f"the {kind} {repeats[0]!r} is listed twice. Give each {kind} its own name.")
+    if count is not None and len(found) != count:
+        raise ModelError(f"there are {count} {kind}s, but {len(found)} names for them. Give one name each.")
+    return found
+
+
+def in_order(distinct: Sequence[Any], kind: str) -> tuple[Names, Indices]:
+    """Distinct names, sorted if they can be, and the position that each of them got."""
+    names = list(map(plain, distinct))
+    try:
+        order = sorted(range(len(names)), key=names.__getitem__)
+    except TypeError:
+        order = list(range(len(names)))
+    position = np.empty(len(names), np.uint32)
+    position[order] = np.arange(len(names))
+    return Names(_compact([names[i] for i in order]), kind), position
+
+
+def _compact(names: list[Any]) -> Sequence[Any]:
+    if names and all(type(name) is int for name in names) and names[-1] - names[0] == len(names) - 1:
+        return range(names[0], names[-1] + 1)
+    return tuple(names)
+
+
+def encode(column: NDArray[Any], kind: str) -> tuple[Names, Indices]:
+    """The distinct names in a column, and the position of each entry among them."""
+    if column.dtype.kind in "iu" and len(column):
+        return _encode_integers(column, kind)
+    seen: dict[Hashable, int] = {}
+    try:
+        codes = [seen.setdefault(name, len(seen)) for name in column.tolist()]
+    except TypeError as error:
+        raise ModelError(f"{kind} names must be hashable ({error}). Use tuples for lists or arrays.") from None
+    names, position = in_order(list(seen), kind)
+    return names, position[np.array(codes, np.intp)]
+
+
+def _encode_integers(column: Integers, kind: str) -> tuple[Names, Indices]:
+    low, high = int(column.min()), int(column.max())
+    if high - low > min(4 * len(column), np.iinfo(column.dtype).max):
+        distinct, codes = np.unique(column, return_inverse=True)
+        return Names(_compact(distinct.tolist()), kind), indices(codes)
+    shifted = column - low if low else column
+    present = np.zeros(high - low + 1, bool)
+    present[shifted] = True
+    if present.all():
+        return Names(range(low, high + 1), kind), shifted.astype(np.uint32)
+    names = tuple(low + offset for offset in np.flatnonzero(present).tolist())
+    return Names(names, kind), (np.cumsum(present, dtype=np.uint32) - np.uint32(1))[shifted]

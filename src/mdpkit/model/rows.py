@@ -1,0 +1,139 @@
+"""Kernels that copy, check, compare and select rows of outcomes."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.foundations.arrays import EPSILON, Floats, Indices, offsets
+from mdpkit.foundations.compiling import inline, kernel
+from mdpkit.model.storage import Rows
+
+SUM_TOLERANCE = 1e-4
+SOUND, EMPTY, FAULTY = 0, 1, 2
+
+
+def blank_like(source: Rows, taken: Indices) -> Rows:
+    """Room for a copy of the rows `taken`."""
+    first = offsets(source.first[1:][taken] - source.first[taken])
+    return Rows(first, np.empty(first[-1], np.uint32), np.empty(first[-1]))
+
+
+def checked_copy(source: Rows, taken: Indices, n_states: int) -> tuple[Rows, NDArray[np.uint8], float, bool]:
+    """The rows `taken`, rescaled to sum to 1; a verdict on each; the largest correction; whether a zero is listed."""
+    target, verdict = blank_like(source, taken), np.empty(len(taken), np.uint8)
+    blocks = _copy_and_check.spread(len(taken), len(target.successor), source, taken, target, verdict, n_states)
+    return target, verdict, float(max(block[0] for block in blocks)), any(block[1] for block in blocks)
+
+
+@kernel
+def _copy_and_check(
+    begin: int, end: int, source: Rows, taken: Indices, target: Rows, verdict: NDArray[np.uint8], n_states: int
+) -> tuple[float, bool]:
+    correction, has_zero = 0.0, False
+    for row in range(begin, end):
+        first, last = np.uint64(target.first[row]), np.uint64(target.first[row + 1])
+        origin = np.uint64(source.first[taken[row]])
+        total, doubtful = 0.0, False
+        for k in range(last - first):
+            probability, successor = source.probability[origin + k], source.successor[origin + k]
+            target.probability[first + k], target.successor[first + k] = probability, successor
+            total += probability
+            doubtful |= (probability <= 0) | (successor >= n_states)
+        verdict[row] = EMPTY if total == 0 else SOUND if abs(total - 1) <= SUM_TOLERANCE * (1 + 1e-9) else FAULTY
+        if doubtful:
+            has_zero = True
+            for k in range(first, last):
+                if target.probability[k] < 0 or target.successor[k] >= n_states:
+                    verdict[row] = FAULTY
+        if verdict[row] == SOUND and abs(total - 1) > (last - first) * EPSILON:
+            correction = max(correction, abs(total - 1))
+            for k in range(first, last):
+                target.probability[k] /= total
+    return correction, has_zero
+
+
+def outcomes_of(rows: Rows, taken: Indices) -> tuple[Indices, Indices]:
+    """The rows `taken`, laid end to end: where each begins, and the position in `rows` of every outcome."""
+    starts = rows.first[taken]
+    lengths = rows.first[1:][taken] - starts
+    first = offsets(lengths)
+    positions = np.repeat(starts - first[:-1], lengths)  # may wrap round, and wraps back in the sum
+    positions += np.arange(len(positions), dtype=np.uint32)
+    return first, positions
+
+
+def expectations(rows: Rows, payoff: Floats) -> Floats:
+    """Each row's mean payoff. A mean that is only the rounding left by payoffs that cancel is 0."""
+    mean = np.empty(len(rows.first) - 1)
+    _expectations.spread(len(mean), len(payoff), rows, payoff, mean)
+    return mean
+
+
+@kernel
+def _expectations(begin: int, end: int, rows: Rows, payoff: Floats, mean: Floats) -> None:
+    for row in range(begin, end):
+        first, last = rows.first[row], rows.first[row + 1]
+        total, size, constant = 0.0, 0.0, last > first
+        for k in range(first, last):
+            total += rows.probability[k] * payoff[k]
+            size += rows.probability[k] * abs(payoff[k])
+            constant &= payoff[k] == payoff[first]
+        cancels = abs(total) <= (last - first) * EPSILON * size < np.inf
+        mean[row] = payoff[first] if constant else 0.0 if cancels else total
+
+
+def find_repeats(rows: Rows, row: Indices) -> tuple[Indices, Indices] | None:
+    """The distinct rows among `row`, and which of them each entry is; None unless at most a third are distinct.
+
+    Many pairs often lead to the same post-decision state. A sweep then takes each expectation once.
+    """
+    if len(row) < 256:
+        return None
+    distinct, which = np.empty(len(row) // 3, np.uint32), np.empty(len(row), np.uint32)
+    table = np.zeros(1 << (2 * len(distinct)).bit_length(), np.uint32)
+    count = _find_repeats(rows, rows.probability.view(np.uint64), row, table, distinct, which)
+    return (distinct[:count], which) if count >= 0 else None
+
+
+@inline
+def _same(rows: Rows, one: int, other: int) -> bool:
+    first, second = np.uint64(rows.first[one]), np.uint64(rows.first[other])
+    length = np.uint64(rows.first[one + 1]) - first
+    if length != np.uint64(rows.first[other + 1]) - second:
+        return False
+    differs = False
+    for k in range(length):
+        differs |= rows.successor[first + k] != rows.successor[second + k]
+        differs |= rows.probability[first + k] != rows.probability[second + k]
+    return not differs
+
+
+@kernel
+def _find_repeats(
+    rows: Rows, bits: NDArray[np.uint64], row: Indices, table: Indices, distinct: Indices, which: Indices
+) -> int:
+    count, mask, mixer = 0, np.uint64(len(table) - 1), np.uint64(0x9E3779B97F4A7C15)
+    for entry in range(len(row)):
+        first, last = np.int64(rows.first[row[entry]]), np.int64(rows.first[row[entry] + 1])
+        key = np.uint64(last - first)
+        if last > first:
+            for k in (first, (first + last) // 2, last - 1):
+                key = ((key ^ bits[k]) * mixer + np.uint64(rows.successor[k])) * mixer
+        slot = (key >> np.uint64(32)) & mask
+        found = -1
+        for _ in range(8):  # after that many clashes, the row goes unshared
+            if table[slot] == 0:
+                break
+            if _same(rows, row[entry], distinct[table[slot] - 1]):
+                found = int(table[slot]) - 1
+                break
+            slot = (slot + np.uint64(1)) & mask
+        if found < 0:
+            if count == len(distinct):
+                return -1
+            distinct[count], found = row[entry], count
+            count += 1
+            table[slot] = count
+        which[entry] = found
+    return count

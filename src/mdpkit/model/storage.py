@@ -1,0 +1,69 @@
+"""The one storage form: state -> choices -> rows of outcomes.
+
+A choice is an action that a state offers. It has an expected reward and points to a row, which other choices may
+share. A state with no choices is terminal. A choice that pays -inf (or costs inf) is kept but unavailable, so that
+new rewards can open it again.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.foundations.arrays import Floats, Indices, Mask, owners
+from mdpkit.model.names import Names
+
+
+class Rows(NamedTuple):
+    """Compressed rows of outcomes. A successor may appear more than once in a row."""
+
+    first: Indices  # row r holds the outcomes first[r]:first[r + 1]
+    successor: Indices
+    probability: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """A model's numbers, with rewards in the user's own sign. Never write to these arrays: models share them."""
+
+    first_choice: Indices  # state s offers the choices first_choice[s]:first_choice[s + 1], in action order
+    action: Indices  # by choice
+    reward: Floats  # by choice: the expected reward
+    row: Indices  # by choice
+    rows: Rows  # every probability is positive, and each row in use sums to 1 within `len(row) * EPSILON`
+    terminal_value: Floats | None = None  # by state, 0 unless terminal; None when all are 0
+    outcome_reward: Floats | None = None  # by outcome; when present, choices do not share rows
+    ended: Mask | None = None  # by outcome
+    duration: Floats | None = None  # by outcome
+
+    @property
+    def terminal(self) -> Mask:
+        return np.equal(self.first_choice[1:], self.first_choice[:-1])
+
+    @property
+    def state(self) -> Indices:
+        """The state of each choice."""
+        return owners(self.first_choice)
+
+    def state_of(self, choice: int) -> int:
+        return int(np.searchsorted(self.first_choice, np.uint32(choice), side="right")) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class RewardLayout:
+    """How the builder took its rewards, so that `replace` can take new ones in the same shape and order."""
+
+    axes: str = ""  # for arrays: the order of P
+    length: int = 0  # for pairs and tables: how many rows the user gave
+    by_outcome: bool = False  # whether those rows were outcomes, and not pairs
+    source: Indices | None = None  # the user's row for each choice or outcome; None when they are in step
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """What an agent sees in a partly observed model. Solvers ignore it."""
+
+    names: Names
+    rows: Rows  # row `action * n_states + state arrived in`; its successors are observations
