@@ -1,0 +1,40 @@
+"""The public names."""
+
+from mdpkit.api.files import load, save
+from mdpkit.foundations.errors import ModelError, NotConverged
+from mdpkit.model.arrays import from_arrays, from_pairs
+from mdpkit.model.environments import from_gymnasium
+from mdpkit.model.export import to_arrays
+from mdpkit.model.functions import Outcome, from_function
+from mdpkit.model.grid import Cell, Grid
+from mdpkit.model.mdp import MDP
+from mdpkit.model.tables import from_table
+from mdpkit.solvers.linear_program import LinearProgram
+from mdpkit.solvers.methods import GaussSeidel, ModifiedPolicyIteration, PolicyIteration, ValueIteration
+from mdpkit.solvers.solution import Solution
+from mdpkit.solvers.solving import evaluate, solve
+
+__all__ = [
+    "MDP",
+    "Cell",
+    "GaussSeidel",
+    "Grid",
+    "LinearProgram",
+    "ModelError",
+    "ModifiedPolicyIteration",
+    "NotConverged",
+    "Outcome",
+    "PolicyIteration",
+    "Solution",
+    "ValueIteration",
+    "evaluate",
+    "from_arrays",
+    "from_function",
+    "from_gymnasium",
+    "from_pairs",
+    "from_table",
+    "load",
+    "save",
+    "solve",
+    "to_arrays",
+]

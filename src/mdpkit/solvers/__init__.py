@@ -1,0 +1,1 @@
+"""The Bellman operator, graph analysis, methods and bounds."""

@@ -1,0 +1,186 @@
+"""The Bellman operator, which every method and every bound uses."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.foundations.arrays import Floats, Indices, Marks
+from mdpkit.foundations.compiling import inline, kernel
+from mdpkit.model.storage import Rows
+from mdpkit.solvers.problem import Problem, Tables
+
+_NO_TABLE = np.empty(0)
+
+
+class Sweep(NamedTuple):
+    """One backup of every state. The residual is `updated - values`, which is 0 at the ends."""
+
+    values: Floats
+    updated: Floats
+    policy: Marks  # greedy for `values`
+    low: float  # the least residual
+    high: float  # the greatest residual
+    size: float  # the largest magnitude in either vector
+    changed: int  # states where `policy` differs from the one given
+
+    @property
+    def change(self) -> float:
+        return max(self.high, -self.low)
+
+    def gap(self, problem: Problem) -> float:
+        """The part of the residual that adding a constant cannot remove."""
+        return (self.high - self.low) / 2 if problem.closed else self.change
+
+
+@inline
+def expectation(rows: Rows, row: int, values: Floats) -> float:
+    """The mean of `values` over a row. Four running sums keep the processor busy without `fastmath`."""
+    k, last = np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    a = b = c = d = 0.0
+    while k + four <= last:
+        a += rows.probability[k] * values[rows.successor[k]]
+        b += rows.probability[k + one] * values[rows.successor[k + one]]
+        c += rows.probability[k + two] * values[rows.successor[k + two]]
+        d += rows.probability[k + three] * values[rows.successor[k + three]]
+        k += four
+    while k < last:
+        a += rows.probability[k] * values[rows.successor[k]]
+        k += one
+    return (a + b) + (c + d)
+
+
+@inline
+def lookahead(rows: Rows, row: int, values: Floats, table: Floats) -> float:
+    return table[row] if len(table) else expectation(rows, row, values)  # type: ignore[no-any-return]
+
+
+@kernel
+def _expectations(begin: int, end: int, rows: Rows, values: Floats, table: Floats) -> None:
+    for row in range(np.uint64(begin), np.uint64(end)):
+        table[row] = expectation(rows, np.uint32(row), values)
+
+
+def expectations(rows: Rows, values: Floats) -> Floats:
+    """The mean of `values` over every row."""
+    table = np.empty(len(rows.first) - 1)
+    _expectations.spread(len(table), len(rows.successor), rows, values, table)
+    return table
+
+
+def shared_table(rows: Rows, n_users: int, values: Floats) -> tuple[Floats, int]:
+    """For `lookahead`: every row's mean if rows are shared, else nothing. Also the work that is left to do."""
+    n_rows = len(rows.first) - 1
+    if n_users > 1.5 * n_rows:
+        return expectations(rows, values), n_users
+    return _NO_TABLE, n_users + n_users * len(rows.successor) // max(n_rows, 1)
+
+
+@kernel
+def _sweep(
+    begin: int,
+    end: int,
+    tables: Tables,
+    values: Floats,
+    table: Floats,
+    top: float,
+    margin: float,
+    given: Marks,
+    policy: Marks,
+    updated: Floats,
+) -> tuple[float, float, float, int]:
+    low, high, size, changed = np.inf, -np.inf, 0.0, 0
+    reward, row, discount = tables.reward, tables.row, tables.discount
+    for position in range(begin, end):
+        state = np.uint32(position)
+        first, last = np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + 1])
+        best = values[state]
+        policy[state] = -1
+        if last > first:
+            held = np.uint64(max(given[state], 0))
+            if given[state] < 0:
+                held = first
+                for choice in range(first, last):
+                    held = np.uint64(choice) if reward[choice] > reward[held] else held
+            chosen = held
+            best = kept = reward[held] + discount * lookahead(tables.rows, row[held], values, table)
+            for choice in range(first, last):
+                if reward[choice] + top >= best and choice != held:  # any other cannot be best (Hastings' test)
+                    worth = reward[choice] + discount * lookahead(tables.rows, row[choice], values, table)
+                    if worth > best or (worth == best and choice < chosen):
+                        best, chosen = worth, np.uint64(choice)
+            if given[state] >= 0 and best <= kept + margin:
+                chosen = held
+            policy[state] = chosen
+            changed += int(policy[state] != given[state])
+        updated[state] = best
+        low, high = min(low, best - values[state]), max(high, best - values[state])
+        size = max(size, abs(values[state]), abs(best) if best == best else np.inf)
+    return low, high, size, changed
+
+
+def sweep(problem: Problem, values: Floats, given: Marks | None = None, margin: float = -np.inf) -> Sweep:
+    """Back up every state from `values`. A tie goes to the first choice.
+
+    `given` is a guess at the greedy policy, which saves work. Its choices stay unless beaten by more than `margin`,
+    and then the sweep is no basis for a bound.
+    """
+    tables, n = problem.tables, problem.n_states
+    table, work = shared_table(tables.rows, len(tables.row), values)
+    top = tables.discount * float(values[: n + problem.has_sink].max())
+    given = np.full(n, -1, np.int32) if given is None else given
+    policy, updated = np.empty(n, np.int32), np.empty(n + 1)
+    updated[n] = 0.0
+    blocks = _sweep.spread(n, work + n, tables, values, table, top, margin, given, policy, updated)
+    lows, highs, sizes, changes = zip(*blocks, strict=True)
+    low, high = float(min(lows)), float(max(highs))
+    if problem.has_sink:
+        low, high = min(low, 0.0), max(high, 0.0)
+    return Sweep(values, updated, policy, low, high, float(max(sizes)), int(sum(changes)))
+
+
+def q_values(problem: Problem, values: Floats) -> Floats:
+    """The worth of every choice."""
+    tables = problem.tables
+    if tables.discount == 0:
+        return tables.reward.copy()
+    return tables.reward + tables.discount * expectations(tables.rows, values)[tables.row]
+
+
+@inline
+def _until_it_leaves(tables: Tables, choice: int, state: int, values: Floats) -> float:
+    """The worth of repeating a choice for as long as it stays put."""
+    rows, row = tables.rows, tables.row[choice]
+    total = leaving = 0.0
+    for k in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
+        probability = rows.probability[k] if rows.successor[k] != state else 0.0
+        total += probability * values[rows.successor[k]]
+        leaving += probability
+    pivot = (1 - tables.discount) + tables.discount * leaving
+    return (tables.reward[choice] + tables.discount * total) / pivot if pivot > 0 else -np.inf  # type: ignore[no-any-return]
+
+
+@kernel
+def sweep_in_place(tables: Tables, order: Indices, textbook: bool, values: Floats, policy: Marks) -> tuple[float, int]:
+    """A Gauss-Seidel sweep. Returns the largest change, and how many states changed their choice.
+
+    Unless `textbook`, each state's self-loop is solved on the spot.
+    """
+    change, changed = 0.0, 0
+    for state in order:
+        best, chosen = -np.inf, -1
+        for choice in range(np.int64(tables.first_choice[state]), np.int64(tables.first_choice[state + 1])):
+            at = np.uint32(choice)
+            if textbook:
+                worth = tables.reward[at] + tables.discount * expectation(tables.rows, tables.row[at], values)
+            else:
+                worth = _until_it_leaves(tables, at, state, values)
+            if worth > best:
+                best, chosen = worth, choice
+        if chosen >= 0:
+            change = max(change, abs(best - values[state]))
+            changed += int(chosen != policy[state])
+            values[state], policy[state] = best, chosen
+    return change, changed

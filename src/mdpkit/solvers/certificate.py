@@ -1,0 +1,87 @@
+"""Proven bounds. Every `error_bound` comes from here, and none depends on how the values were found.
+
+Each bound rests on two vectors. If a backup can only lower `upper`, no policy earns more. If a backup under the policy
+can only raise `lower`, the policy earns at least that. docs/promise.md has the argument in full.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.foundations.arrays import EPSILON, Floats, Marks
+from mdpkit.solvers.adaptive import Engine
+from mdpkit.solvers.bellman import Sweep, sweep
+from mdpkit.solvers.chain import follow, step
+from mdpkit.solvers.problem import Problem
+
+_ROUND_UP = 1 + 16 * EPSILON  # covers the few operations that compute a bound
+_MOST_ROUNDS = 300
+
+
+class Proof(NamedTuple):
+    """Both the optimum and what `policy` earns are within `bound` of `values`."""
+
+    values: Floats
+    policy: Marks
+    bound: float
+
+
+def shift(problem: Problem, result: Sweep) -> float:
+    """What the rest of the sweeps would add to every value, if the residual stayed where it is."""
+    discount = problem.tables.discount
+    return (result.low + result.high) / 2 * discount / (1 - discount) if problem.closed and discount < 1 else 0.0
+
+
+def horizon(problem: Problem, result: Sweep) -> float:
+    """How many steps' worth of residual can add up, where the discount or the costs limit that. Otherwise inf."""
+    if problem.tables.discount < 1:
+        return problem.tables.discount / (1 - problem.tables.discount)
+    # Where every step costs something, the cost still to pay bounds the steps still to take.
+    margin = problem.least_cost - result.gap(problem) - problem.allowance(result.size)
+    best_end = 0.0 if problem.fixed is None else float(problem.fixed.max())
+    return (best_end + result.size) / margin if margin > 0 else np.inf
+
+
+def quick_bound(problem: Problem, result: Sweep) -> float:
+    """The bound that one sweep gives for its shifted `updated` values."""
+    allowance, steps = problem.allowance(result.size), horizon(problem, result)
+    if not (result.size < np.inf and steps < np.inf):
+        return np.inf
+    moved = abs(shift(problem, result)) * 4 * EPSILON
+    return ((result.gap(problem) + allowance) * steps + allowance + moved) * _ROUND_UP
+
+
+def prove(engine: Engine, result: Sweep, wanted: Callable[[Floats], float]) -> tuple[Proof, float]:
+    """A proof, and the bound `wanted` for its values. At discount 1, a bracket is tried if the quick bound is more."""
+    problem, values = engine.problem, result.updated
+    bound = quick_bound(problem, result)
+    if problem.closed:
+        values = np.append(values[:-1] + shift(problem, result), 0.0)
+    enough = wanted(values)
+    if problem.tables.discount == 1 and bound > enough and result.size < np.inf:
+        bound = min(bound, _bracket(engine, result))
+    return Proof(values, result.policy, bound), enough
+
+
+def _bracket(engine: Engine, result: Sweep) -> float:
+    """Solve again with a small bonus on every step, for an upper vector. Its mirror image is the lower one."""
+    problem, values = engine.problem, result.values
+    bonus = 4 * (result.gap(problem) + problem.allowance(result.size))
+    richer = engine.on(problem.with_rewards(problem.tables.reward + bonus))
+    for attempt in islice(richer.rounds(values, lambda _: bonus / 4, result.policy), _MOST_ROUNDS):
+        if attempt.gap(problem) <= bonus / 4:
+            break
+    upper = attempt.values
+    lower = np.where(problem.live, 2 * values - upper, values)
+    above = sweep(problem, upper, attempt.policy)
+    raised = np.empty_like(lower)
+    step(follow(problem, result.policy), lower, raised)
+    allowance = problem.allowance(max(above.size, float(np.abs(lower).max()), float(np.abs(raised).max())))
+    live = problem.live
+    if not ((above.updated - upper)[live] <= -allowance).all() or not ((raised - lower)[live] >= allowance).all():
+        return np.inf
+    return float(max((upper - result.updated).max(), (result.updated - lower).max())) * _ROUND_UP

@@ -1,0 +1,104 @@
+"""The one loop that runs a method until its bound is proven."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.foundations.arrays import EPSILON, Floats
+from mdpkit.solvers.adaptive import Engine
+from mdpkit.solvers.bellman import Sweep, sweep
+from mdpkit.solvers.certificate import Proof, horizon, prove, shift
+from mdpkit.solvers.problem import Problem
+from mdpkit.solvers.refinement import error_problem
+
+DEFAULT_SHARE = 1e-8  # of the median size of the values
+LOOSEST_SHARE = 1e-4  # of the largest, where double precision allows no better
+
+
+class Target:
+    """The bound to prove, and the gap at which it is worth trying to."""
+
+    def __init__(self, problem: Problem, tolerance: float | None, largest_reward: Callable[[], float] = float) -> None:
+        self._problem, self._tolerance, self._largest_reward = problem, tolerance, largest_reward
+        self._share = DEFAULT_SHARE  # of the largest value; corrected once the median has been looked at
+        self._steps = 1e3  # at discount 1, a guess at bound / gap; corrected by each proof that falls short
+
+    def wanted(self, values: Floats) -> float:
+        if self._tolerance is not None:
+            return self._tolerance
+        sizes = np.abs(values[values != 0])
+        if not len(sizes):
+            return DEFAULT_SHARE * self._largest_reward()
+        floor, middle = 4 * EPSILON * float(sizes.max()), (len(sizes) - 1) // 2
+        sizes.partition(middle)
+        return max(0.999 * DEFAULT_SHARE * float(sizes[middle]), floor)
+
+    def bearable(self, proof: Proof) -> bool:
+        """Whether a bound will do, given that double precision allows no better."""
+        if self._tolerance is not None:
+            return proof.bound <= self._tolerance
+        largest = float(np.abs(proof.values).max())
+        all_zero = largest <= proof.bound <= DEFAULT_SHARE * self._largest_reward()
+        return proof.bound <= LOOSEST_SHARE * largest < np.inf or all_zero
+
+    def aim(self, result: Sweep) -> float:
+        problem = self._problem
+        wanted = self._tolerance or self._share * (result.size + abs(shift(problem, result)))
+        steps, allowance = horizon(problem, result), problem.allowance(result.size)
+        if steps == 0:
+            return np.inf
+        return (wanted - allowance) / (steps if steps < np.inf else self._steps) - allowance
+
+    def fell_short(self, result: Sweep, proof: Proof, wanted: float) -> None:
+        self._share = min(self._share, wanted / (float(np.abs(proof.values).max()) or 1.0))
+        gap = result.gap(self._problem) + self._problem.allowance(result.size)
+        self._steps = max(self._steps, 2 * proof.bound / gap) if proof.bound < np.inf and gap else 100 * self._steps
+
+
+class Verdict(NamedTuple):
+    proof: Proof
+    met: bool
+    exhausted: bool = False  # whether it was the limit on iterations that stopped it
+
+
+def converge(
+    engine: Engine, iterates: Iterator[Sweep], target: Target, limit: int, provable: bool = True, refine: bool = True
+) -> Verdict:
+    """Take iterates until the target is proven, they stop improving, or there have been `limit` of them."""
+    problem = engine.problem
+    for count, result in enumerate(iterates, 1):
+        gap = result.gap(problem)
+        if not problem.allowance(result.size) < gap < np.inf or count >= limit:
+            break
+        if gap <= target.aim(result):
+            proof, wanted = check(engine, result, target, provable)
+            if proof.bound <= wanted:
+                return Verdict(proof, True)
+            target.fell_short(result, proof, wanted)
+    proof, wanted = check(engine, result, target, provable)
+    if proof.bound <= wanted or not np.isfinite(proof.values).all():
+        return Verdict(proof, proof.bound <= wanted < np.inf)
+    if count >= limit and gap > problem.allowance(result.size):
+        return Verdict(proof, False, True)
+    if refine:
+        proof = min(proof, _refined(engine, proof, wanted, limit=200), key=lambda candidate: candidate.bound)
+    return Verdict(proof, target.bearable(proof))
+
+
+def check(engine: Engine, result: Sweep, target: Target, provable: bool) -> tuple[Proof, float]:
+    """A proof for an iterate, and the bound that is wanted for such values."""
+    return prove(engine, result if provable else sweep(engine.problem, result.updated), target.wanted)
+
+
+def _refined(engine: Engine, proof: Proof, wanted: float, limit: int) -> Proof:
+    problem = error_problem(engine.problem, proof.values)
+    if not np.isfinite(problem.tables.reward).all():
+        return proof
+    rounding = EPSILON / 2 * float(np.abs(proof.values).max())
+    engine, target = engine.on(problem), Target(problem, max(wanted / 2, rounding / 2, 5e-324))
+    error = converge(engine, engine.rounds(problem.zero(), target.aim), target, limit, refine=False).proof
+    values = proof.values + error.values
+    return Proof(values, error.policy, (error.bound + EPSILON / 2 * float(np.abs(values).max())) * (1 + 4 * EPSILON))

@@ -1,0 +1,160 @@
+"""Solving a chain by eliminating its states one at a time: an LU factorisation, whole or incomplete.
+
+Each pivot is the sum of the ways to leave a state, never 1 minus the ways to stay (Grassmann, Taksar and Heyman).
+Nothing cancels, so chains that take astronomically long to end still come out right.
+"""
+
+from __future__ import annotations
+
+# The share of dropped probability that is taken to end. The rest is taken to stay put, which is nearly right for
+# errors that vary smoothly, and those are the ones that iteration is slow to remove.
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Indices
+from mdpkit.foundations.compiling import inline, kernel
+from mdpkit.solvers.chain import Chain
+
+_LOST_SHARE = float(os.environ.get("LOST", 0.05))
+
+
+class Factors(NamedTuple):
+    """Step i eliminates `order[i]`. Its moves to earlier states are first[2i]:first[2i + 1], and to later ones follow."""
+
+    order: Indices
+    first: Indices
+    state: Indices
+    weight: Floats
+    scale: Floats  # by step: 1 / pivot, or 0 at an end
+
+
+class Budget(NamedTuple):
+    drop: float  # a move is dropped if it is less than this share of those that leave its state
+    entries: int  # the most that may be kept
+    effort: float  # the most operations for each outcome read so far
+    slack: float  # operations allowed on top of those
+
+
+def eliminate(chain: Chain, order: Indices, budget: Budget) -> Factors | None:
+    """The factors, or None if they pass the budget or some state never ends."""
+    n, room = len(order), min(budget.entries, MOST_ENTRIES)
+    factors = Factors(order, np.zeros(2 * n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty(n))
+    place = np.full(n + 1, n, np.uint32)
+    place[order] = np.arange(n, dtype=np.uint32)
+    return factors if _eliminate(chain, place, budget, factors) else None
+
+
+@inline
+def _push(heap: Indices, size: int, item: int) -> None:
+    while size > 0 and heap[(size - 1) >> 1] > item:
+        heap[size] = heap[(size - 1) >> 1]
+        size = (size - 1) >> 1
+    heap[size] = item
+
+
+@inline
+def _drop_least(heap: Indices, size: int) -> None:
+    """Remove the root, from a heap that has `size` items without it."""
+    at = 0
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += int(child + 1 < size and heap[child + 1] < heap[child])
+        heap[at], at = heap[child], child
+    _push(heap, at, heap[size])
+
+
+@kernel
+def _eliminate(chain: Chain, place: Indices, budget: Budget, factors: Factors) -> bool:
+    n, rows = len(factors.order), chain.rows
+    moves, ending = np.zeros(n + 1), np.empty(n)  # by step: this row's probabilities; each earlier row's way out
+    earlier, later = np.empty(n, np.uint32), np.empty(n, np.uint32)
+    used, credit = 0, budget.slack
+    for step in range(n):
+        row = chain.row[factors.order[step]]
+        n_earlier = n_later = 0
+        ends, lost, leaving = 1 - chain.discount, 0.0, 1 - chain.discount
+        if row >= 0:
+            credit += budget.effort * np.float64(rows.first[row + 1] - rows.first[row])
+            for k in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
+                to, probability = place[rows.successor[k]], chain.discount * rows.probability[k]
+                if to == step or probability == 0:
+                    continue
+                leaving += probability
+                if to == n:
+                    ends += probability
+                    continue
+                if moves[to] == 0 and to < step:
+                    _push(earlier, n_earlier, to)
+                    n_earlier += 1
+                elif moves[to] == 0:
+                    later[n_later] = to
+                    n_later += 1
+                moves[to] += probability
+        least = budget.drop * leaving
+        while n_earlier:
+            through = earlier[0]
+            n_earlier -= 1
+            _drop_least(earlier, n_earlier)
+            share, moves[through] = moves[through], 0.0
+            if share < least:
+                lost += share
+                continue
+            first, last = np.uint64(factors.first[2 * through + 1]), np.uint64(factors.first[2 * through + 2])
+            credit -= 2.0 + np.float64(last - first)
+            if used == len(factors.weight) or credit < 0:
+                return False
+            factors.state[used], factors.weight[used] = factors.order[through], share
+            used += 1
+            ends += share * ending[through]
+            for k in range(first, last):
+                to, probability = place[factors.state[k]], share * factors.weight[k]
+                if to == step or probability == 0:
+                    continue
+                if moves[to] == 0 and to < step:
+                    _push(earlier, n_earlier, to)
+                    n_earlier += 1
+                elif moves[to] == 0:
+                    later[n_later] = to
+                    n_later += 1
+                moves[to] += probability
+        if used + n_later > len(factors.weight):
+            return False
+        factors.first[2 * step + 1], onward = used, 0.0
+        for at in range(n_later):
+            to = later[at]
+            if moves[to] < least:
+                lost += moves[to]
+            else:
+                factors.state[used], factors.weight[used] = factors.order[to], moves[to]
+                used += 1
+                onward += moves[to]
+            moves[to] = 0.0
+        factors.first[2 * step + 2] = used
+        ends += lost * (_LOST_SHARE if ends + onward > lost else 1.0)
+        if row >= 0 and ends + onward < 1e-300:
+            return False
+        factors.scale[step] = scale = 1 / (ends + onward) if row >= 0 else 0.0
+        ending[step] = ends * scale if row >= 0 else 1.0
+        for k in range(np.uint64(factors.first[2 * step + 1]), np.uint64(used)):
+            factors.weight[k] *= scale
+    return True
+
+
+@kernel
+def substitute(factors: Factors, rewards: Floats, values: Floats) -> None:
+    """Set `values` to those of the factored chain under `rewards`, with the ends worth 0."""
+    n, one, two = np.uint64(len(factors.order)), np.uint64(1), np.uint64(2)
+    for step in range(n):
+        state = factors.order[step]
+        total = rewards[state]
+        for k in range(np.uint64(factors.first[two * step]), np.uint64(factors.first[two * step + one])):
+            total += factors.weight[k] * values[factors.state[k]]
+        values[state] = total * factors.scale[step]
+    for back in range(n):
+        step = n - one - np.uint64(back)
+        total = values[factors.order[step]]
+        for k in range(np.uint64(factors.first[two * step + one]), np.uint64(factors.first[two * step + two])):
+            total += factors.weight[k] * values[factors.state[k]]
+        values[factors.order[step]] = total

@@ -1,0 +1,148 @@
+"""A model as the solvers see it: rewards to maximise, and no names, endings or durations.
+
+Vectors of values have one entry more than there are states. That is the sink, worth 0, where outcomes that end go.
+A state with no choices is an end, and keeps its value. A policy holds a choice for each state, or -1 at an end.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mdpkit.foundations.arrays import EPSILON, Floats, Indices, Marks, Mask, indices, offsets, owners
+from mdpkit.foundations.errors import ModelError, listing
+from mdpkit.model.mdp import MDP
+from mdpkit.model.rows import find_repeats, outcomes_of
+from mdpkit.model.storage import Rows
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Tables(NamedTuple):
+    """The part of a problem that kernels read."""
+
+    first_choice: Indices
+    reward: Floats
+    row: Indices
+    rows: Rows
+    discount: float
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    tables: Tables
+    fixed: Floats | None = None  # the value of each end, and 0 elsewhere; None when all are 0
+    has_sink: bool = False  # whether any outcome leads to the sink
+    blur: float = 0.0  # how far, relatively, each probability may be from the true one
+    fuzz: float = 0.0  # how far each reward may be from the true one
+
+    @property
+    def n_states(self) -> int:
+        return len(self.tables.first_choice) - 1
+
+    @cached_property
+    def live(self) -> Mask:
+        """Which states have choices. The sink is included, and has none."""
+        first = self.tables.first_choice
+        return np.append(first[1:] != first[:-1], False)
+
+    @cached_property
+    def closed(self) -> bool:
+        """Whether nothing ends, so that adding a constant to all values changes no decision."""
+        return not self.has_sink and bool(self.live[:-1].all())
+
+    @cached_property
+    def longest_row(self) -> int:
+        return int(np.diff(self.tables.rows.first).max(initial=0))
+
+    @cached_property
+    def least_cost(self) -> float:
+        return -float(self.tables.reward.max(initial=-np.inf))
+
+    @property
+    def work(self) -> int:
+        return len(self.tables.rows.successor) + len(self.tables.row)
+
+    def zero(self) -> Floats:
+        """A new vector of values: 0, except at the ends."""
+        return np.zeros(self.n_states + 1) if self.fixed is None else self.fixed.copy()
+
+    def allowance(self, size: float) -> float:
+        """A bound on the error of one backup, among values no larger than `size`.
+
+        A stored row of k outcomes sums to 1 within 1.5k units of EPSILON. Its dot product errs by 0.5k more, and the
+        discount, the reward and the residual by a few. The last term covers underflow.
+        """
+        return ((2 * self.longest_row + 6) * EPSILON + 2 * self.blur) * size + self.fuzz + min(size, 1e-300)
+
+    def with_rewards(self, reward: Floats) -> Problem:
+        return dataclasses.replace(self, tables=self.tables._replace(reward=reward))
+
+    def restricted(self, kept: Mask, fixed: Floats | None) -> tuple[Problem, Indices]:
+        """The problem with only some choices, and the old number of each of them."""
+        old, origin = self.tables, indices(np.flatnonzero(kept))
+        first_choice = offsets(kept.view(np.uint8))[old.first_choice]
+        tables = Tables(first_choice, old.reward[origin], old.row[origin], old.rows, old.discount)
+        return dataclasses.replace(self, tables=tables, fixed=fixed), origin
+
+    def following(self, policy: Marks) -> Problem:
+        """The problem with only the choices of `policy`."""
+        old, live = self.tables, policy >= 0
+        taken = policy[live]
+        tables = Tables(offsets(live.view(np.uint8)), old.reward[taken], old.row[taken], old.rows, old.discount)
+        return dataclasses.replace(self, tables=tables)
+
+    def matrix(self) -> csr_array:
+        """The rows, for SciPy, with a column for the sink."""
+        from scipy import sparse
+
+        first, successor, probability = self.tables.rows
+        shape = (len(first) - 1, self.n_states + 1)
+        return sparse.csr_array((probability, successor.view(np.int32), first.view(np.int32)), shape)
+
+
+def problem_of(mdp: MDP) -> Problem:
+    """The model's problem, with the same states and choices."""
+    if mdp.unpicked_rewards:
+        raise ModelError(
+            f"the file has several reward models: {listing(mdp.unpicked_rewards)}. Pick one with reward= in load."
+        )
+    store, discount, blur = mdp.store, mdp.discount, 0.0
+    rows, row, has_sink = store.rows, store.row, store.ended is not None
+    if store.ended is not None:
+        rows = rows._replace(successor=np.where(store.ended, np.uint32(mdp.n_states), rows.successor))
+    if store.duration is not None and discount < 1:
+        rows, discount, blur = _folded_durations(rows, store.duration, discount, mdp.n_states)
+        has_sink = True
+    columns = (store.outcome_reward, store.ended, store.duration)
+    kept_apart = any(column is not None for column in columns) and len(row) >= 3 * mdp.n_states
+    if kept_apart and (repeats := find_repeats(rows, row)):
+        first, kept = outcomes_of(rows, repeats[0])
+        rows, row = Rows(first, rows.successor[kept], rows.probability[kept]), repeats[1]
+    reward = -store.reward if mdp.minimize else store.reward
+    fixed = None if store.terminal_value is None else np.append(mdp.sign * store.terminal_value, 0.0)
+    return Problem(Tables(store.first_choice, reward, row, rows, discount), fixed, has_sink, blur)
+
+
+def _folded_durations(rows: Rows, duration: Floats, discount: float, sink: int) -> tuple[Rows, float, float]:
+    """Rows, one discount and the blur for a semi-Markov model: time past the shortest step is a chance of ending."""
+    n_rows, shortest = len(rows.first) - 1, float(duration.min())
+    common = discount**shortest
+    if common == 1:
+        shortest = 0.0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        decay = np.where(duration > shortest, (duration - shortest) * np.log(discount), 0.0)
+    row = owners(rows.first)
+    lost = np.bincount(row, rows.probability * -np.expm1(decay), n_rows)
+    order = np.argsort(np.append(row, np.arange(n_rows)), kind="stable")
+    successor = np.append(rows.successor, np.full(n_rows, sink, np.uint32))[order]
+    probability = np.append(rows.probability * np.exp(decay), lost)[order]
+    kept = probability > 0
+    first = offsets(kept.view(np.uint8))[rows.first + np.arange(n_rows + 1)]
+    blur = (8 + int(np.diff(rows.first).max())) * EPSILON
+    return Rows(first, successor[kept], probability[kept]), common, blur

@@ -1,0 +1,164 @@
+"""What the graph alone settles, leaving a problem whose Bellman equation has just one solution.
+
+At discount 1 that is a stochastic shortest path problem (Bertsekas and Tsitsiklis, 1991): from every state some policy
+surely ends, and every policy that may not is worth -inf. The states keep their numbers throughout.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdpkit.foundations.arrays import Floats, Marks, Mask, indices, offsets
+from mdpkit.model.storage import Rows
+from mdpkit.solvers.components import end_components
+from mdpkit.solvers.graph import Graph
+from mdpkit.solvers.problem import Problem, Tables
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced:
+    problem: Problem
+    lift: Callable[[Marks], Marks] = lambda policy: policy  # to a policy of the original problem
+    infinite: Floats | None = None  # by state: inf or -inf where that is the value, else 0
+    origin: Marks | None = None  # by choice: the original's, or -1 for a new one; None when all are unchanged
+    stop: Mask | None = None  # the choices that stand for circling at zero reward
+
+    def traced(self, origin: Marks) -> Marks:
+        """The original's choices, for some of this problem's."""
+        return origin if self.origin is None else np.append(self.origin, np.int32(-1))[origin]
+
+    def values(self, values: Floats) -> Floats:
+        return values if self.infinite is None else values + self.infinite
+
+    def keeping(self, kept: Mask, settled: Floats | None = None, via: Marks | None = None) -> Reduced:
+        """Only the choices `kept`. States that lose all of theirs are worth `settled`, and follow `via`."""
+        fixed, infinite, lift = self.problem.fixed, self.infinite, self.lift
+        if settled is not None:
+            endless = np.isinf(settled)
+            if endless.any():
+                infinite = np.where(endless, settled, 0.0 if infinite is None else infinite)
+            fixed = np.where(endless, 0.0, settled + self.problem.zero())
+            fixed = fixed if fixed.any() else None
+        problem, origin = self.problem.restricted(kept, fixed)
+        origin = np.append(origin.view(np.int32), np.int32(-1))
+
+        def lifted(policy: Marks) -> Marks:
+            return lift(origin[policy] if via is None else np.where(policy < 0, via, origin[policy]))
+
+        return Reduced(
+            problem, lifted, infinite, self.traced(origin[:-1]), None if self.stop is None else self.stop[kept]
+        )
+
+
+def without_ruin(problem: Problem) -> Reduced:
+    """Drop the unavailable choices, and settle the states that cannot keep clear of a reward of -inf."""
+    ruined = np.isinf(problem.fixed) if problem.fixed is not None else np.zeros(problem.n_states + 1, bool)
+    if problem.tables.reward.min(initial=0) > -np.inf and not ruined.any():
+        return Reduced(problem)
+    graph, allowed = Graph(problem), problem.tables.reward > -np.inf
+    ruined |= problem.live & ~graph.states_of(allowed)
+    if problem.tables.discount > 0:
+        ruined, allowed = graph.shun(ruined, allowed)
+    return Reduced(problem).keeping(allowed, np.where(ruined, -np.inf, 0.0))
+
+
+def without_free_loops(reduced: Reduced, may_stop: bool = True) -> Reduced:
+    """Merge each set of states among which a policy can circle at zero reward.
+
+    Its first state leads it, with all the ways out and, if `may_stop`, one more choice: to stop, for 0. The others
+    step to the leader.
+    """
+    problem = reduced.problem
+    graph = Graph(problem)
+    component, inside = end_components(graph, problem.tables.reward == 0)
+    if not inside.any():
+        return reduced
+    circling = np.full(problem.n_states, -1, np.int32)
+    circling[graph.owner[inside][::-1]] = np.flatnonzero(inside)[::-1]
+    exits = ~inside & (component >= 0)[graph.owner]
+    leavable = np.isin(component, component[graph.owner[exits]])
+    trapped = (component >= 0) & ~leavable
+    if not exits.any():
+        return reduced.keeping(~inside, None if may_stop else np.where(trapped, -np.inf, 0.0), circling)
+
+    members = np.flatnonzero(leavable)
+    _, first_member, group = np.unique(component[members], return_index=True, return_inverse=True)
+    leaders = members[first_member]
+    leader = np.arange(problem.n_states + 1, dtype=np.uint32)
+    leader[members] = leaders[group]
+    follows = members != leaders[group]
+    stoppers = leaders if may_stop else leaders[:0]
+
+    # The new choices are the old ones that are left, then the steps to a leader, then the stops.
+    old, kept = problem.tables, np.flatnonzero(~inside)
+    n_rows, n_new = len(old.rows.first) - 1, len(leaders) + 1
+    state = np.concatenate([leader[graph.owner[kept]], members[follows], stoppers])
+    row = np.concatenate([old.row[kept], n_rows + group[follows], np.full(len(stoppers), n_rows + len(leaders))])
+    order = np.argsort(state, kind="stable")
+    origin = np.append(kept, np.full(len(state) - len(kept), -1))[order]
+    rows = Rows(
+        np.append(old.rows.first, old.rows.first[-1] + np.arange(1, n_new + 1, dtype=np.uint32)),
+        np.concatenate([leader[old.rows.successor], indices(leaders), leader[-1:]]),
+        np.append(old.rows.probability, np.ones(n_new)),
+    )
+    first_choice = offsets(np.bincount(state, minlength=problem.n_states))
+    tables = Tables(first_choice, np.where(origin < 0, 0.0, old.reward[origin]), indices(row[order]), rows, 1.0)
+    origin, lift = np.append(origin, -1).astype(np.int32), reduced.lift
+
+    def lifted(policy: Marks) -> Marks:
+        """In each set, walk to the state whose way out was chosen, or circle if none was."""
+        chosen = origin[policy]
+        taken = chosen[leaders][chosen[leaders] >= 0]
+        label = np.full(problem.n_states + 1, np.inf)
+        label[graph.owner[taken]] = 0.0
+        via = graph.approach(label, inside, np.ones(len(inside))).via if follows.any() else circling
+        chosen = np.where(circling < 0, chosen, np.where(via < 0, circling, via))
+        chosen[graph.owner[taken]] = taken
+        return lift(chosen)
+
+    infinite = reduced.infinite
+    if not may_stop and trapped.any():
+        infinite = np.where(trapped, -np.inf, 0.0 if infinite is None else infinite)
+    merged = dataclasses.replace(problem, tables=tables, has_sink=problem.has_sink or may_stop)
+    return Reduced(merged, lifted, infinite, reduced.traced(origin[:-1]), order >= len(state) - len(stoppers))
+
+
+def ends_of(reduced: Reduced) -> Mask:
+    """The ends that have a finite value."""
+    ends = ~reduced.problem.live
+    ends[-1] = reduced.problem.has_sink
+    return ends if reduced.infinite is None else ends & (reduced.infinite == 0)
+
+
+def without_certainties(reduced: Reduced, graph: Graph) -> Reduced:
+    """Settle the states that are worth exactly the best end, or the worst: the 1s and 0s of a probability.
+
+    Their choices all tie, and ties can hide policies so slow that no bound could be proven around them.
+    """
+    problem, reward = reduced.problem, reduced.problem.tables.reward
+    free, ends, fixed = reward == 0, ends_of(reduced), problem.zero()
+    if not free.any():
+        return reduced
+    settled, known = np.zeros(len(ends)), np.zeros(len(ends), bool)
+    via, usable = np.full(problem.n_states, -1, np.int32), np.zeros(len(free), bool)
+    if reward.max() == 0:
+        best = fixed[ends].max()
+        search, usable = graph.surely_reach(ends & (fixed == best), free)
+        known = search.reached & problem.live
+        settled[known] = best
+    if reward.min() == 0:
+        worst = fixed[ends].min()
+        hopeful = graph.can_reach((ends & (fixed > worst)) | graph.states_of(~free), free).reached
+        settled[problem.live & ~hopeful] = worst
+        known |= problem.live & ~hopeful
+        usable = usable | ~hopeful[graph.owner]
+    if not known.any():
+        return reduced
+    for allowed in [usable] if reduced.stop is None else [usable, usable & ~reduced.stop]:  # really end, if possible
+        search = graph.approach(np.where(ends, 0.0, np.inf), allowed, np.ones(len(allowed)))
+        via = np.where(search.via < 0, via, search.via)
+    return reduced.keeping(~known[graph.owner], settled, via)
