@@ -1,0 +1,5 @@
+"""Storm's explicit format, DRN."""
+
+from mdpkit.formats.drn.reading import read
+
+__all__ = ["read"]

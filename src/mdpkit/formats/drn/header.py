@@ -1,0 +1,97 @@
+"""The lines of a DRN file before `@model`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+from mdpkit.foundations.arrays import MOST_ENTRIES
+from mdpkit.foundations.errors import ModelError, suggest
+
+_SECTIONS = ("type", "value_type", "parameters", "placeholders", "reward_models", "nr_states", "nr_choices", "model")
+
+
+@dataclass(frozen=True)
+class Header:
+    n_lines: int  # up to and including `@model`
+    n_states: int
+    n_choices: int | None
+    reward_models: tuple[str, ...]
+    placeholders: dict[str, str]
+
+    def number(self, word: str) -> float:
+        """A decimal, a fraction or a placeholder for one. Anything else is a `ValueError` that gives the cause."""
+        word = word.strip()
+        word = self.placeholders.get(word, word)
+        try:
+            return float(Fraction(word)) if "/" in word else float(word)
+        except (ValueError, ArithmeticError):
+            if word.startswith("["):
+                raise ValueError(f"{word[:40]} is an interval, and interval models are not supported") from None
+            raise ValueError(f"{word[:40]!r} is not a number" if word else "a number is missing") from None
+
+
+def split(path: Path, text: str) -> tuple[Header, str, str]:
+    """The header, its text, and the text after it."""
+    found = re.search(r"^[ \t]*@model[ \t]*$", text, re.MULTILINE)
+    head = text[: found.start()] if found else text
+    sections = _sections(path, head)
+    n_lines = head.count("\n") + 1
+    if not found:
+        raise ModelError(f"{path}, line {n_lines - 1}: the file ends before the line '@model'. Is it cut short?")
+
+    def words(name: str) -> list[str]:
+        return " ".join(sections[name][1]).split() if name in sections else []
+
+    def refusal(name: str, cause: str) -> ModelError:
+        return ModelError(f"{path}, line {sections[name][0] if name in sections else n_lines}: {cause}")
+
+    def count(name: str) -> int:
+        word = " ".join(words(name))
+        if not word.isdecimal():
+            raise refusal(name, f"@{name} must be followed by a whole number, not {word[:40]!r}.")
+        if len(word) > 20 or int(word) > MOST_ENTRIES:
+            raise refusal(name, f"@{name} is {word[:40]}, and the limit is {MOST_ENTRIES:,}.")
+        return int(word)
+
+    for name in ("type", "nr_states"):
+        if name not in sections:
+            raise refusal(name, f"there is no @{name} before @model. Add it.")
+    if (kind := " ".join(words("type"))).upper() not in ("MDP", "DTMC"):
+        raise refusal("type", f"models of type {kind[:40]!r} are not supported. Export an MDP or a DTMC.")
+    if parameters := words("parameters"):
+        raise refusal("parameters", f"the model has parameters ({', '.join(parameters[:6])}). Give them values first.")
+    if (values := " ".join(words("value_type"))).lower() not in ("", "double", "rational", "exact"):
+        raise refusal("value_type", f"values of type {values[:40]!r} are not supported. Export the model with doubles.")
+    if len(set(words("reward_models"))) < len(words("reward_models")):
+        raise refusal("reward_models", "two reward models have the same name. Give each its own.")
+    defined = (line.partition(":") for line in sections.get("placeholders", (0, []))[1])
+    header = Header(
+        n_lines,
+        count("nr_states"),
+        count("nr_choices") if words("nr_choices") else None,
+        tuple(words("reward_models")),
+        {name.strip(): value.strip() for name, _, value in defined if name.strip()},
+    )
+    return header, head, text[found.end() + 1 :]
+
+
+def _sections(path: Path, head: str) -> dict[str, tuple[int, list[str]]]:
+    """For each `@name`, its line and the text that follows it."""
+    sections: dict[str, tuple[int, list[str]]] = {}
+    content: list[str] | None = None
+    for number, line in enumerate(map(str.strip, head.split("\n")), 1):
+        if opening := re.match(r"@(\w*)\s*:?(.*)", line):
+            name, content = opening[1], [opening[2]]
+            if name not in _SECTIONS:
+                raise ModelError(f"{path}, line {number}: DRN has no section @{name[:40]}. {suggest(name, _SECTIONS)}")
+            if name in sections:
+                raise ModelError(f"{path}, line {number}: @{name} is given twice. Keep one.")
+            sections[name] = number, content
+        elif line and not line.startswith("//"):
+            if content is None:
+                raise ModelError(f"{path}, line {number}: a DRN file begins with '@type: MDP', not {line[:40]!r}.")
+            content.append(line)
+    return sections

@@ -1,0 +1,212 @@
+"""From a DRN file to a model."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar, Unpack
+
+import numpy as np
+
+from mdpkit.formats.drn.header import Header, split
+from mdpkit.formats.drn.scanning import ACTION, OUTCOME, STATE, Lines, scan
+from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Indices, Integers, Mask, indices
+from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.foundations.files import read_text
+from mdpkit.model.assembly import Draft, assemble
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names, encode, in_order
+from mdpkit.model.settings import Settings, with_defaults
+from mdpkit.model.storage import Rows
+
+T = TypeVar("T")
+
+UNNAMED = "__NOLABEL__"
+_STATE_TAIL = re.compile(r'\s*(?:\[(.*?)\](?=\s|$))?((?:\s*"[^"]+"|\s*+[^\s"\[][^\s"]*+)*+)\s*')
+_ACTION_TAIL = re.compile(r"\s*+([^\s\[]*+)\s*+(?:\[(.*)\])?\s*")
+_LABEL = re.compile(r'"([^"]+)"|([^\s"]+)')
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The lines after `@model`, counted from 0."""
+
+    path: Path
+    header: Header
+    text: bytes
+    lines: Lines
+
+    def place(self, line: int) -> str:
+        return f"{self.path}, line {self.header.n_lines + 1 + int(line)}"
+
+    def refusal(self, line: int, cause: str) -> ModelError:
+        return ModelError(f"{self.place(line)}: {cause}")
+
+    def parse(self, lines: Integers, parser: Callable[[str], T]) -> tuple[list[T], Indices]:
+        """`parser`'s result for each distinct tail of these lines, and which of them each line has."""
+        tail = self.lines.tail[lines]
+        used = np.zeros(len(self.lines.begin), bool)
+        used[tail] = True
+        which = np.cumsum(used, dtype=np.uint32)[tail] - np.uint32(1)
+        parsed: list[T] = []
+        try:
+            for begin, end in zip(self.lines.begin[used].tolist(), self.lines.end[used].tolist(), strict=True):
+                parsed.append(parser(self.text[begin:end].decode()))
+        except ValueError as error:
+            raise self.refusal(lines[(which == len(parsed)).argmax()], f"{error}.") from None
+        return parsed, which
+
+    def rewards(self, listed: str | None, picked: int) -> float:
+        """The picked entry of a list of rewards. Storm leaves a sole reward model unnamed at times."""
+        if not listed:
+            return 0.0
+        if "[" in listed:
+            raise ValueError(f"the rewards [{listed[:40]}] are intervals, and interval models are not supported")
+        rewards = [self.header.number(word) for word in listed.split(",")]
+        if len(rewards) != max(len(self.header.reward_models), 1):
+            raise ValueError(
+                f"there are {len(rewards)} rewards, but @reward_models names {len(self.header.reward_models)}"
+            )
+        return rewards[picked] if picked >= 0 else 0.0
+
+
+def read(path: Path, *, reward: str | None = None, **settings: Unpack[Settings]) -> MDP:
+    """Read an MDP or a DTMC. `reward` names the reward model to use, where there are several."""
+    text = read_text(path)
+    header, _, rest = split(path, text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
+    content = (rest if rest.endswith("\n") else rest + "\n").encode()
+    del text, rest
+    picked = _pick(path, header.reward_models, reward)
+    lines, fault = scan(content)
+    body = _Body(path, header, content, lines)
+    if fault is not None:
+        shown = content.split(b"\n", fault + 1)[fault].decode().strip()[:40]
+        raise body.refusal(fault, f"expected 'state N', 'action NAME' or 'N : PROBABILITY', not {shown!r}.")
+
+    state_lines, choice_lines, outcome_lines = _structure(body)
+    state = indices(np.cumsum(lines.kind == STATE, dtype=np.uint32)[choice_lines] - np.uint32(1))
+    state_reward, labels = _states(body, state_lines, picked)
+    actions, action, action_reward = _actions(body, choice_lines, state, picked)
+    for idle in np.flatnonzero((state_reward != 0) & (np.bincount(state, minlength=header.n_states) == 0))[:1]:
+        raise body.refusal(state_lines[idle], f"state {idle} has a reward but no action to pay it. Add an action.")
+    probability, which = body.parse(outcome_lines, header.number)
+    before = np.cumsum(lines.kind == OUTCOME, dtype=np.uint32) - (lines.kind == OUTCOME)
+    first = np.append(before[choice_lines], np.uint32(len(outcome_lines)))
+    draft = Draft(
+        Names(range(header.n_states), "state"),
+        actions,
+        state,
+        action,
+        Rows(first, lines.number[outcome_lines], np.array(probability, float)[which]),
+        reward=state_reward[state] + action_reward,
+        place=lambda outcome: body.place(outcome_lines[outcome]),
+    )
+
+    defaults: Settings = {}
+    notes = []
+    if "init" in labels:
+        n_starts = np.count_nonzero(labels["init"])
+        defaults["start"] = labels["init"] / n_starts
+        if n_starts > 1 and settings.get("start") is None:
+            notes.append(f"The file has {n_starts:,} initial states. Each is taken to be as likely as the others.")
+    settings = with_defaults(settings, defaults)
+    settings["labels"] = {**labels, **(settings.get("labels") or {})}
+    unpicked = header.reward_models if picked < 0 else ()
+    return dataclasses.replace(assemble(draft, settings), notes=tuple(notes), unpicked_rewards=unpicked)
+
+
+def _pick(path: Path, names: tuple[str, ...], reward: str | None) -> int:
+    """The position of the reward model to use, or -1 for none."""
+    if reward is None:
+        return 0 if len(names) < 2 else -1
+    if reward not in names:
+        raise ModelError(f"{path} has no reward model {reward!r}. {suggest(reward, names)}")
+    return names.index(reward)
+
+
+def _structure(body: _Body) -> tuple[Integers, Integers, Integers]:
+    """The lines that begin states, that begin choices and that give outcomes, once their order is checked."""
+    header, number, last = body.header, body.lines.number, len(body.lines.kind) - 1
+    used = np.flatnonzero(body.lines.kind)
+    kind = body.lines.kind[used]
+    if len(kind) and kind[0] != STATE:
+        raise body.refusal(used[0], "the model must begin with 'state 0'.")
+    states, outcomes = used[kind == STATE], used[kind == OUTCOME]
+    for due in np.flatnonzero(number[states] != np.arange(len(states)))[:1]:
+        raise body.refusal(states[due], f"expected state {due}, not {number[states[due]]}. List the states in order.")
+    if len(states) > header.n_states:
+        raise body.refusal(states[header.n_states], f"there are more states than the {header.n_states} of @nr_states.")
+    if len(states) < header.n_states:
+        cause = f"the file ends after {len(states):,} states, but @nr_states is {header.n_states:,}. Is it cut short?"
+        raise body.refusal(last, cause)
+    if not len(states):
+        raise body.refusal(last, "the model has no states.")
+    for line in used[(kind == ACTION) & np.append(kind[1:] != OUTCOME, True)][:1]:
+        raise body.refusal(line, "this action has no outcomes. Is the file cut short, or a line missing?")
+    for line in outcomes[number[outcomes] >= header.n_states][:1]:
+        raise body.refusal(line, f"this outcome leads outside the states, which are 0 to {header.n_states - 1}.")
+    # In a chain, outcomes may follow their state with no `action` between.
+    choices = used[(kind == ACTION) | ((kind == OUTCOME) & np.append(False, kind[:-1] == STATE))]
+    if header.n_choices not in (None, len(choices)):
+        hint = "Is the file cut short?" if len(choices) < (header.n_choices or 0) else "Correct it."
+        raise body.refusal(last, f"there are {len(choices):,} actions, but @nr_choices is {header.n_choices:,}. {hint}")
+    if header.n_choices is None and kind[-1] == STATE:
+        raise body.refusal(used[-1], "the last state has no action. Is the file cut short?")
+    return states, choices, outcomes
+
+
+def _states(body: _Body, lines: Integers, picked: int) -> tuple[Floats, dict[str, Mask]]:
+    """Each state's reward, and the labels."""
+
+    def parser(tail: str) -> tuple[float, list[str]]:
+        if not (found := _STATE_TAIL.fullmatch(tail)):
+            raise ValueError(f"expected rewards in [brackets] and then labels, not {tail.strip()[:40]!r}")
+        return body.rewards(found[1], picked), [quoted or bare for quoted, bare in _LABEL.findall(found[2])]
+
+    parsed, which = body.parse(lines, parser)
+    carriers: dict[str, list[int]] = {}
+    for tail, (_, labels) in enumerate(parsed):
+        for label in labels:
+            carriers.setdefault(label, []).append(tail)
+    if len(carriers) * len(lines) > MOST_ENTRIES // 2:
+        raise ModelError(f"{body.path} has {len(carriers):,} labels, whose masks would pass the limit of 1 GiB.")
+    masks = {label: np.isin(which, tails) for label, tails in sorted(carriers.items())}
+    return np.array([reward for reward, _ in parsed])[which], masks
+
+
+def _actions(body: _Body, lines: Integers, state: Indices, picked: int) -> tuple[Names, Indices, Floats]:
+    """The names of actions, and each choice's action and reward."""
+
+    def parser(tail: str) -> tuple[str, float]:
+        if not (found := _ACTION_TAIL.fullmatch(tail)):
+            raise ValueError(f"expected a one-word name and then rewards in [brackets], not {tail.strip()[:40]!r}")
+        return found[1] or UNNAMED, body.rewards(found[2], picked)
+
+    declared = body.lines.kind[lines] == ACTION
+    parsed, found = body.parse(lines[declared], parser)
+    which = np.full(len(lines), len(parsed))
+    which[declared] = found
+    if not declared.all():
+        parsed.append((UNNAMED, 0.0))
+    words, word = encode(np.array([name for name, _ in parsed], object), "action")
+    return *_distinct(words, word[which], state), np.array([reward for _, reward in parsed], float)[which]
+
+
+def _distinct(words: Names, word: Indices, state: Indices) -> tuple[Names, Indices]:
+    """Number the repeats of a word within a state. A space sets these names apart from any that a file can hold."""
+    key = state.astype(np.int64) * len(words) + word
+    order = np.argsort(key, kind="stable")
+    position = np.arange(len(key))
+    repeat = np.empty(len(key), np.int64)
+    repeat[order] = position - np.maximum.accumulate(position * (np.diff(key[order], prepend=-1) != 0))
+    most = int(repeat.max(initial=0)) + 1
+    if most == 1 and all(re.fullmatch("0|[1-9][0-9]{0,17}", name) for name in words):
+        numbers, moved = in_order([int(name) for name in words], "action")
+        return numbers, moved[word]
+    codes, action = encode(word.astype(np.int64) * most + repeat, "action")
+    pairs = ((words[code // most], code % most + 1) for code in codes)
+    names = (f"unnamed {k}" if name == UNNAMED else f"{name} #{k}" if k > 1 else name for name, k in pairs)
+    return Names(tuple(names), "action"), action
