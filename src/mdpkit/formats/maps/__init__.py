@@ -1,0 +1,93 @@
+"""Maps: text of both kinds, Moving AI, ROS and Nav2, and bare images."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mdpkit.formats.maps import cell_text, image, moving_ai, ros, wall_text
+from mdpkit.formats.maps.drawing import Line, is_caption, numbered, without_captions
+from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.foundations.files import read_text, suffix
+from mdpkit.model.grid import Grid
+from mdpkit.model.legend import Cell, check_legend
+from mdpkit.model.mdp import MDP
+
+_YAML = (".yaml", ".yml")
+_READ_OPTIONS = list(inspect.signature(Grid.read).parameters)[1:]
+_MODEL_OPTIONS = list(inspect.signature(Grid.mdp).parameters)[1:]
+
+
+def read(path: Path, **options: Any) -> MDP:
+    """The model of a map. It takes the options of `Grid.read` and of `Grid.mdp`; one that is None is left out."""
+    given = {name: value for name, value in options.items() if value is not None}
+    costs = "step_reward" not in given
+    if bool(given.pop("minimize", costs)) != costs:
+        raise ModelError(
+            "a map's values are costs, minimised, or with step_reward= rewards, maximised. Drop minimize=."
+        )
+    for name in sorted(given.keys() - {*_READ_OPTIONS, *_MODEL_OPTIONS}):
+        raise ModelError(
+            f"{path} is a map, which has no option {name}=. {suggest(name, _MODEL_OPTIONS + _READ_OPTIONS)}"
+        )
+    grid = Grid.read(path, **{name: given.pop(name) for name in _READ_OPTIONS if name in given})
+    return grid.mdp(**given)
+
+
+def is_map(path: Path) -> bool:
+    """Whether a text file is a drawing, and not a table: a table has a line with several words or numbers in it."""
+    try:
+        lines = [line for line in numbered(read_text(path)[: 1 << 16]) if line.text.strip()]
+    except UnicodeError:
+        return False
+    drawn = [line for line in lines if not is_caption(line.text, {})]
+    return moving_ai.recognises(lines) or (bool(drawn) and not any(map(cell_text.is_record, drawn[:-1] or drawn)))
+
+
+def read_grid(
+    path: str | os.PathLike[str], legend: Mapping[str, Cell] | None, enter_unknown: bool, resolution: float | None
+) -> Grid:
+    """The map in a file, by its suffix. What is not YAML or an image is text."""
+    path, legend = Path(path).expanduser(), check_legend(legend)
+    try:
+        if not path.is_file():
+            hint = "For the text of a map, use Grid.parse." if "\n" in str(path) else "Check the path."
+            raise ModelError(f"there is no such file. {hint}")
+        if legend and suffix(path) in (*_YAML, *image.SUFFIXES):
+            raise ModelError("an image has no characters for legend= to explain. Use terminal= or labels=.")
+        if suffix(path) in _YAML:
+            if resolution is not None:
+                raise ModelError("a ROS map has its own resolution. Drop resolution=.")
+            return ros.read(path, enter_unknown)
+        if suffix(path) in image.SUFFIXES:
+            return _scaled(image.read(path, enter_unknown), resolution)
+        return parse_grid(read_text(path), legend, resolution)
+    except ModelError as error:
+        message = str(error)
+        if not message.startswith(str(path)):
+            message = f"{path}{', ' if message.startswith('line ') else ': '}{message}"
+        raise ModelError(message) from None
+    except UnicodeError:
+        raise ModelError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def parse_grid(text: str, legend: Mapping[str, Cell] | None, resolution: float | None) -> Grid:
+    """The map in a text of any of the three kinds."""
+    if not isinstance(text, str):
+        raise ModelError(f"Grid.parse takes text, not a {type(text).__name__}. For a file, use Grid.read.")
+    legend, lines = check_legend(legend), numbered(text)
+    if moving_ai.recognises(lines):
+        return _scaled(moving_ai.parse(lines, legend), resolution)
+    drawn: list[Line] = without_captions(lines, legend)
+    kind = wall_text if wall_text.recognises(drawn, legend) else cell_text
+    return _scaled(kind.parse(drawn, legend), resolution)
+
+
+def _scaled(grid: Grid, resolution: float | None) -> Grid:
+    return grid if resolution is None else dataclasses.replace(grid, resolution=resolution)

@@ -1,0 +1,90 @@
+"""Text maps with a character for each cell.
+
+A space is a free cell, but editors and people also add and strip blanks. So blanks round the drawing count as cells
+only where spaces are its floor and no wall shuts them out.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from mdpkit.formats.maps.drawing import PLAIN, Line, code_points, grid_of, indentation
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.grid import Grid
+from mdpkit.model.legend import Cell
+
+
+def is_record(line: Line) -> bool:
+    """Whether a line reads as a row of a table: three or more fields, two of them numbers."""
+    fields = re.split(r"[\s,;|]+", line.text.replace('"', "").strip())
+    return len(fields) >= 3 and sum(re.fullmatch(r"[-+]?\.?\d[\d.e+-]*", field) is not None for field in fields) >= 2
+
+
+def parse(lines: list[Line], legend: Mapping[str, Cell]) -> Grid:
+    lines = _joined(lines, legend)
+    drawn, margin = [line for line in lines if line.text.strip()], indentation(lines)
+    rows = [line.text[margin:].rstrip() for line in drawn]
+    width = max(map(len, rows))
+    walled_left = all(row[0] == "#" for row in rows)
+    walled_right = all(row[-1] == "#" for row in rows)
+    spaced = any(" " in row for row in rows) or not any("." in row for row in rows)
+    if not spaced or (walled_left and walled_right):
+        _check_lengths(drawn, rows, width, spaced)
+    else:
+        margin = margin if walled_left else 0
+        whole = {len(line.text) - margin for line in drawn}
+        walled_right &= min(map(len, rows)) == width
+        width = (
+            whole.pop()
+            if len(whole) == 1 and not walled_right
+            else max(len(line.text.rstrip()) for line in drawn) - margin
+        )
+        for line in lines:
+            if drawn[0].number < line.number < drawn[-1].number and not line.text and not walled_left:
+                raise ModelError(
+                    f"line {line.number} is empty. Delete it or, for a row of free cells, draw it with dots."
+                )
+        drawn = [line for line in lines if line.text.strip() or (not walled_left and _is_row(line, drawn, width))]
+        rows = [line.text[margin:].rstrip() for line in drawn]
+        _check_lengths(drawn, rows, width, spaced)
+
+    def place(row: int, column: int) -> str:
+        return f"line {drawn[row].number}, column {margin + column + 1}"
+
+    return grid_of(code_points(rows, width), PLAIN, legend, place)
+
+
+def _is_row(blank: Line, drawn: list[Line], width: int) -> bool:
+    return drawn[0].number < blank.number < drawn[-1].number or blank.text == " " * width
+
+
+def _check_lengths(lines: list[Line], rows: list[str], width: int, spaced: bool) -> None:
+    """A short row has lost its last spaces if those are the floor, unless it is the cut end of a walled map."""
+    if spaced and not (len(rows) > 2 and all(len(row) == width and row[-1] == "#" for row in rows[:-1])):
+        return
+    lengths = sorted(map(len, rows))
+    usual = lengths[len(lengths) // 2]
+    for line, row in zip(lines, rows, strict=True):
+        if len(row) != usual and not (spaced and len(line.text) == len(lines[0].text)):
+            raise ModelError(
+                f"line {line.number}: the row has {len(row)} cells, but others have {usual}. Make them the same length."
+            )
+
+
+def _joined(lines: list[Line], legend: Mapping[str, Cell]) -> list[Line]:
+    """The lines without what a spreadsheet, or a person, put between the cells."""
+    drawn = [line for line in lines if line.text.strip()]
+    for separator in "\t,;":
+        if separator not in legend and all(separator in line.text for line in drawn):
+            table = [[field.strip(' "') for field in line.text.split(separator)] for line in drawn]
+            if all(len(field) <= 1 for fields in table for field in fields):
+                return [
+                    Line(line.number, "".join(field or " " for field in fields))
+                    for line, fields in zip(drawn, table, strict=True)
+                ]
+    rows = [line.text.strip() for line in drawn]
+    dotted = len(rows) > 1 and any("." in row for row in rows) and len(set(map(len, rows))) == 1
+    if dotted and all(" " not in row[::2] and set(row[1::2]) == {" "} for row in rows):
+        return [Line(line.number, row[::2]) for line, row in zip(drawn, rows, strict=True)]
+    return lines

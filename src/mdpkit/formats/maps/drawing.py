@@ -1,0 +1,111 @@
+"""What every text map shares: numbered lines, and characters that stand for cells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.formats.maps.limits import MOST_CELLS, MOST_LINES, check_size
+from mdpkit.foundations.arrays import Indices, Mask
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.grid import FREE, WALL, Grid
+from mdpkit.model.legend import Cell
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+class Alphabet(NamedTuple):
+    """The characters that a format knows without a legend."""
+
+    floor: str
+    wall: str
+    start: str = ""
+    goal: str = ""
+
+
+PLAIN = Alphabet(floor=". ", wall="#", start="Ss", goal="Gg")
+
+
+def numbered(text: str) -> list[Line]:
+    if len(text) > 2 * MOST_CELLS or max(text.count("\n"), text.count("\r")) > MOST_LINES:
+        raise ModelError(
+            f"the text is too long for a map. The limits are {MOST_CELLS:,} cells and {MOST_LINES:,} lines."
+        )
+    # Word processors put in spaces that do not break, and DOS ends a file with Ctrl-Z.
+    text = text.removeprefix("\ufeff").removesuffix("\x1a").replace("\xa0", " ")
+    return [Line(*entry) for entry in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)]
+
+
+def is_caption(text: str, legend: Mapping[str, Cell]) -> bool:
+    """Whether a line is words. A row of cells with a slip or two in it is not."""
+    return sum(symbol.isalnum() for symbol in set(text) - set("".join(PLAIN)) - legend.keys()) >= 3
+
+
+def without_captions(lines: list[Line], legend: Mapping[str, Cell]) -> list[Line]:
+    """The lines between any title above the drawing and any notes below it."""
+    captions = [at for at, line in enumerate(lines) if is_caption(line.text, legend)]
+    drawn = sorted({at for at, line in enumerate(lines) if line.text.strip()} - set(captions))
+    if not drawn and not captions:
+        raise ModelError("the map is empty.")
+    # A line as long as the row next to it may be a row whose characters the legend lacks, so it stays to be refused.
+    if not drawn or any(
+        len(lines[edge + side].text.strip()) == len(lines[edge].text.strip())
+        and " " not in lines[edge + side].text.strip()
+        for edge, side in ((drawn[0], -1), (drawn[-1], 1))
+        if edge + side in captions
+    ):
+        return lines
+    begin = max((at + 1 for at in captions if at < drawn[0]), default=0)
+    return lines[begin : min((at for at in captions if at > drawn[-1]), default=len(lines))]
+
+
+def indentation(lines: Sequence[Line]) -> int:
+    return min(len(line.text) - len(line.text.lstrip()) for line in lines if line.text.strip())
+
+
+def code_points(rows: Sequence[str], width: int) -> Indices:
+    """The characters by row and column, with short rows filled out by spaces."""
+    check_size(len(rows), width)
+    text = "".join(row[:width].ljust(width) for row in rows)
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").reshape(len(rows), width)
+
+
+def among(symbols: Indices, characters: str) -> Mask:
+    found = np.zeros(symbols.shape, bool)
+    for character in characters:
+        found |= symbols == ord(character)
+    return found
+
+
+def grid_of(symbols: Indices, alphabet: Alphabet, legend: Mapping[str, Cell], place: Callable[[int, int], str]) -> Grid:
+    """The map with a character for each cell. `place` says where a cell was written. The legend has the last word."""
+    kind = np.zeros(symbols.shape, np.uint8)
+    for entry, symbol in enumerate(legend, 1):
+        kind[symbols == ord(symbol)] = entry
+    known = among(symbols, "".join(alphabet)) | (kind > 0)
+    if not known.all():
+        row, column = divmod(int(known.argmin()), symbols.shape[1])
+        symbol = chr(symbols[row, column])
+        raise ModelError(
+            f"{place(row, column)}: {symbol!r} is not a known cell. Use {alphabet.wall[0]!r} for a wall and "
+            f"{alphabet.floor[0]!r} for a free cell, or explain it with legend={{{symbol!r}: mk.Cell(...)}}."
+        )
+    walls = [symbol for symbol in alphabet.wall if symbol not in legend]
+    wall = among(symbols, "".join(walls + [symbol for symbol, cell in legend.items() if cell.wall]))
+    starts, goals = (
+        among(symbols, letters[:1] + "".join(other for other in letters[1:] if other not in legend)) & ~wall
+        for letters in (alphabet.start, alphabet.goal)
+    )
+    return Grid(
+        np.where(wall, np.int8(WALL), np.int8(FREE)),
+        ~wall,
+        goals=goals if goals.any() else None,
+        starts=starts if starts.any() else None,
+        kind=kind if legend else None,
+        legend=legend,
+    )

@@ -1,0 +1,51 @@
+"""The `.map` files of the Moving AI path-finding benchmarks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from itertools import islice
+
+from mdpkit.formats.maps.drawing import Alphabet, Line, code_points, grid_of
+from mdpkit.formats.maps.limits import check_size
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.grid import Grid
+from mdpkit.model.legend import Cell
+
+_TERRAIN = Alphabet(floor=".GSgs", wall="@OTWotw")  # G is ground and S is swamp
+_HEADER = re.compile(r"\s*(type\s+[a-z]+|(height|width)\s+\S+)\s*", re.IGNORECASE)
+
+
+def recognises(lines: list[Line]) -> bool:
+    return any(_HEADER.fullmatch(line.text) for line in islice((line for line in lines if line.text.strip()), 5))
+
+
+def parse(lines: list[Line], legend: Mapping[str, Cell]) -> Grid:
+    lines = [Line(line.number, line.text.strip()) for line in lines if line.text.strip()]
+    begin = next((at + 1 for at, line in enumerate(lines[:20]) if line.text.lower() == "map"), None)
+    if begin is None:
+        raise ModelError(f"line {lines[:4][-1].number}: the header must end with a line that says 'map'.")
+    height, width = (_size(lines[:begin], key) for key in ("height", "width"))
+    check_size(height, width)
+    rows = lines[begin:]
+    for line in rows[:height]:
+        if len(line.text) != width:
+            raise ModelError(f"line {line.number}: the row has {len(line.text):,} cells, but the width is {width:,}.")
+    if len(rows) != height:
+        number = lines[min(begin + height, len(lines) - 1)].number
+        cause = "Is the file cut?" if len(rows) < height else "Mend the header, or delete the rest."
+        raise ModelError(f"line {number}: the map has {len(rows):,} rows, but the height is {height:,}. {cause}")
+    symbols = code_points([line.text for line in rows], width)
+    return grid_of(symbols, _TERRAIN, legend, lambda row, column: f"line {rows[row].number}, column {column + 1}")
+
+
+def _size(header: list[Line], key: str) -> int:
+    for line in header:
+        name, *value = line.text.lower().split()
+        if name == key:
+            if not re.fullmatch(r"0*[1-9][0-9]{0,29}", "".join(value[:2]) if len(value) == 1 else ""):
+                raise ModelError(
+                    f"line {line.number}: the {key} must be a whole number above 0, not {line.text[:50]!r}."
+                )
+            return int(value[0].lstrip("0"))
+    raise ModelError(f"line {header[-1].number}: the header gives no {key}. Add a line such as '{key} 256'.")

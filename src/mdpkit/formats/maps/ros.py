@@ -1,0 +1,118 @@
+"""The maps of ROS's map_server and of Nav2: a YAML file that names an image. Pixels are read as Nav2 reads them."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.formats.maps.image import pixels
+from mdpkit.foundations.arrays import Mask
+from mdpkit.foundations.errors import ModelError, nearest
+from mdpkit.foundations.files import read_text
+from mdpkit.model.grid import FREE, UNKNOWN, WALL, Grid
+from mdpkit.model.legend import number
+
+MOST_CHARACTERS = 100_000
+_KEYS = ("image", "resolution", "origin", "negate", "occupied_thresh", "free_thresh", "mode")
+_FLAGS = {**dict.fromkeys(["0", "false", "no", "off"], False), **dict.fromkeys(["1", "true", "yes", "on"], True)}
+
+
+class _Header:
+    """The YAML file as a tree of text. Nothing is constructed from it, so no tag can run and no alias expand."""
+
+    def __init__(self, text: str) -> None:
+        import yaml
+
+        if len(text) > MOST_CHARACTERS:
+            raise ModelError(f"a map's YAML file has a few lines, and the limit is {MOST_CHARACTERS:,} characters.")
+        try:
+            root = yaml.compose(text.removeprefix("%YAML:1.0"), yaml.SafeLoader)  # OpenCV's first line is not YAML
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise ModelError(f"line {line}: this is not valid YAML ({error.problem}).") from None
+        except (yaml.YAMLError, RecursionError):
+            raise ModelError("this is not valid YAML: it is nested too deeply, or is not plain text.") from None
+        self.nodes: dict[str, Any] = {}
+        for key, node in root.value if isinstance(root, yaml.MappingNode) else []:
+            if isinstance(key.value, str) and self.nodes.setdefault(key.value.lower(), node) is not node:
+                raise ModelError(f"line {key.start_mark.line + 1}: {key.value!r} is given twice. Keep one.")
+
+    def node(self, key: str) -> Any:
+        if key not in self.nodes:
+            slip = nearest(key, self.nodes.keys() - set(_KEYS))
+            advice = f"Is {slip!r} meant for it?" if slip else f"A ROS map needs {', '.join(_KEYS[:3] + _KEYS[4:6])}."
+            raise ModelError(f"there is no {key!r}. {advice}")
+        return self.nodes[key]
+
+    def place(self, key: str) -> str:
+        return f"line {self.node(key).start_mark.line + 1}: {key}"
+
+    def text(self, key: str, node: Any = None) -> str:
+        value = (node or self.node(key)).value
+        if not isinstance(value, str) or not value.strip():
+            raise ModelError(f"{self.place(key)} needs one value.")
+        return value.strip()
+
+    def number(self, key: str, node: Any = None, **bounds: float) -> float:
+        value: object = self.text(key, node)
+        try:
+            value = float(str(value))
+        except ValueError:
+            value = str(value)
+        return number(value, self.place(key), **bounds)
+
+    def choice(self, key: str, choices: Any, default: str) -> str:
+        if key not in self.nodes and nearest(key, self.nodes.keys() - set(_KEYS)) is None:
+            return default
+        if (value := self.text(key).lower()) not in choices:
+            raise ModelError(f"{self.place(key)} must be one of {', '.join(choices)}, not {value[:50]!r}.")
+        return value
+
+
+def read(path: Path, enter_unknown: bool) -> Grid:
+    header = _Header(read_text(path))
+    name, resolution = header.text("image"), header.number("resolution", above=0)
+    if header.node("origin").id != "sequence" or len(header.node("origin").value) != 3:
+        raise ModelError(f"{header.place('origin')} must be three numbers, as in [x, y, yaw].")
+    x, y, yaw = (header.number("origin", node) for node in header.node("origin").value)
+    free_at, occupied_at = (header.number(key, least=0, most=1) for key in ("free_thresh", "occupied_thresh"))
+    if free_at > occupied_at:
+        raise ModelError(f"{header.place('free_thresh')} is above occupied_thresh. Are they swapped?")
+    mode = header.choice("mode", ("trinary", "scale", "raw"), "trinary")
+    occupancy, free, wall = _by_grey(mode, _FLAGS[header.choice("negate", _FLAGS, "0")], free_at, occupied_at)
+
+    file = path.parent / os.path.expanduser(name.replace("\\", "/"))
+    if not os.path.isfile(file):
+        raise ModelError(
+            f"{header.place('image')} {str(file)!r} is not there. A relative path starts at the YAML file."
+        )
+    try:
+        grey, transparent = pixels(file)
+    except ModelError as error:
+        raise ModelError(f"{header.place('image')} {name!r}: {error}") from None
+    cells, enterable = occupancy[grey], (~wall if enter_unknown else free)[grey]
+    if mode != "raw":
+        cells[transparent], enterable[transparent] = UNKNOWN, enter_unknown
+    if not enterable.any():
+        raise ModelError("the map has no free cell. Check negate, mode and free_thresh.")
+    return Grid(cells, enterable, resolution=resolution, origin=(x, y, yaw))
+
+
+def _by_grey(mode: str, negate: bool, free_at: float, occupied_at: float) -> tuple[NDArray[np.int8], Mask, Mask]:
+    """For each of the 256 greys: its occupancy, whether it is free, and whether it is a wall."""
+    grey = np.arange(256)
+    if mode == "raw":
+        known = grey <= WALL
+        free = (grey / WALL <= free_at) & (grey < WALL)
+        return np.where(known, grey, UNKNOWN).astype(np.int8), free, known & ~free & (grey / WALL >= occupied_at)
+    chance = (grey if negate else 255 - grey) / 255
+    free = chance <= free_at
+    wall = ~free & (chance >= occupied_at)
+    between = np.full(256, UNKNOWN)
+    if mode == "scale" and free_at < occupied_at:
+        between = np.floor((chance - free_at) / (occupied_at - free_at) * WALL + 0.5)
+    return np.select([free, wall], [FREE, WALL], between).astype(np.int8), free, wall

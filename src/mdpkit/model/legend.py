@@ -1,0 +1,67 @@
+"""What the characters of a text map mean."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from mdpkit.foundations.errors import ModelError
+
+MOST_KINDS = 255
+
+
+def number(
+    value: object, what: str, least: float = -math.inf, most: float = math.inf, above: float = -math.inf
+) -> float:
+    """`value` as a finite float within the bounds."""
+    if isinstance(value, Real) and not isinstance(value, bool) and -1e300 < value < 1e300:  # type: ignore[operator]
+        result = float(value)
+        if least <= result <= most and result > above:
+            return result
+    bounds = f" from {least:g} to {most:g}" if most < math.inf else f", {least:g} or more" if least > -math.inf else ""
+    bounds += f" above {above:g}" if above > -math.inf else ""
+    raise ModelError(f"{what} must be a finite number{bounds}, not {reprlib.repr(value)}.")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A kind of cell in a map's legend.
+
+    >>> pit, cliff = Cell(reward=-1, terminal=True), Cell(reward=-99, restart=True, label="cliff")
+    """
+
+    reward: float = 0.0  # paid on entry, on top of the step; where values are costs, it lowers them
+    terminal: bool = False  # whether entering it ends the episode
+    restart: bool = False  # whether entering it sends the robot back to the start
+    wall: bool = False  # whether it cannot be entered at all
+    label: str | None = None  # its name in `mdp.labels`, beside its character
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reward", number(self.reward, "a cell's reward"))
+        for name in ("terminal", "restart", "wall"):
+            flag = getattr(self, name)
+            if not isinstance(flag, int | np.bool_):
+                raise ModelError(f"a cell's {name}= must be True or False, not {flag!r}.")
+            object.__setattr__(self, name, bool(flag))
+        if self.terminal + self.restart + self.wall > 1:
+            raise ModelError("a cell can be only one of terminal=, restart= and wall=.")
+        if not isinstance(self.label, str | None):
+            raise ModelError(f"a cell's label must be text, not {self.label!r}.")
+
+
+def check_legend(legend: object) -> dict[str, Cell]:
+    example = 'such as legend={"+": mk.Cell(reward=1, terminal=True)}'
+    if not isinstance(legend, Mapping | None):
+        raise ModelError(f"the legend must be a dict, {example}.")
+    entries = dict(legend or {})
+    for symbol, cell in entries.items():
+        if not (isinstance(symbol, str) and len(symbol) == 1 and symbol.isprintable() and isinstance(cell, Cell)):
+            raise ModelError(f"the legend has {symbol!r}: {cell!r}. Give single characters and cells, {example}.")
+    if len(entries) > MOST_KINDS:
+        raise ModelError(f"the legend has {len(entries)} entries, and the limit is {MOST_KINDS}.")
+    return entries
