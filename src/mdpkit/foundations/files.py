@@ -6,7 +6,6 @@ import gzip
 import os
 import secrets
 import shutil
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +14,9 @@ from typing import IO
 from mdpkit.foundations.errors import ModelError
 
 MOST_UNPACKED_BYTES = 1 << 30
+_ALWAYS_UNPACKED_BYTES = 1 << 28  # past this, a file must also have a likely ratio to its packed size
+_MOST_PACKING = 100
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 
 
 def suffix(path: Path) -> str:
@@ -22,22 +24,46 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def check_unpacked(path: Path, size: int, limit: int = MOST_UNPACKED_BYTES) -> None:
+    if size > limit:
+        raise ModelError(
+            f"{path} unpacks to more than {limit >> 20:,} MiB, which is the limit for this file. "
+            "If you trust it, unpack it or save it as plain text first."
+        )
+
+
 def read_bytes(path: Path) -> bytes:
     """The file's content, unpacked if its name ends in `.gz`."""
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
+    from isal import igzip, isal_zlib
+
+    limit = min(MOST_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, _MOST_PACKING * path.stat().st_size))
     try:
-        with gzip.open(path) as file:
-            if file.seek(MOST_UNPACKED_BYTES + 1) > MOST_UNPACKED_BYTES:
-                raise ModelError(f"{path} unpacks to more than 1 GiB, which is the limit. Unpack it first.")
-            file.seek(0)
-            return file.read()
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        # The size in the trailer may lie, so a first pass counts the bytes and keeps none.
+        with igzip.open(path) as file:
+            size = 0
+            while block := file.read(1 << 20):
+                size += len(block)
+                check_unpacked(path, size, limit)
+        with igzip.open(path) as file:
+            return bytes(file.read(size))
+    except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
         raise ModelError(f"{path} is not a whole gzip file ({error}). Copy or pack it again.") from None
 
 
-def read_text(path: Path) -> str:
-    return read_bytes(path).decode("utf-8-sig")
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The file's text: in `encoding`, or as its byte-order mark says, or UTF-8, or else Windows-1252."""
+    from bs4.dammit import UnicodeDammit
+
+    data = read_bytes(path)
+    if encoding is not None:
+        try:
+            return data.decode(encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise ModelError(f"{path} cannot be read as {encoding!r} ({error}). Check encoding=.") from None
+    # The first encoding that fits is taken. Latin-1 always does, so nothing is ever guessed from letter counts.
+    return (UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or "") if data else ""
 
 
 @contextmanager

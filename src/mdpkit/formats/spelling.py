@@ -1,0 +1,81 @@
+"""Names as the text of a cell, and back.
+
+The names of a column are numbers, booleans or tuples only if all of them are spelled as Python spells those, so `007`
+and `NA` keep their spelling. As in a spreadsheet, a leading apostrophe marks text that would pass for something else.
+"""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+FORMULA = ("=", "+", "-", "@")
+_NUMBER = re.compile(r"-?\d[\d.e+-]{0,99}", re.ASCII)
+
+
+def literal(text: str) -> Any:
+    """The number, boolean or tuple that is spelled exactly so, or else `text`."""
+    value: Any = text
+    with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        if _NUMBER.fullmatch(text):
+            value = int(text) if text.lstrip("-").isdigit() else float(text)
+        elif text in ("True", "False") or (text[:1] == "(" and text[-1] == ")" and len(text) < 10_000):
+            with warnings.catch_warnings(action="ignore"):
+                value = ast.literal_eval(text)
+            hash(value)
+        return value if repr(value) == text else text
+    return text
+
+
+def _unmarked(text: str) -> str:
+    """An apostrophe is a mark only where one is needed: 's-Hertogenbosch keeps its own."""
+    if text[:1] != "'":
+        return text
+    rest = text[1:]
+    if rest[:1] == '"':
+        with suppress(ValueError):
+            return str(json.loads(rest))
+    return rest if rest.startswith(FORMULA) or literal(rest) is not rest else text
+
+
+def read_name(text: str) -> Any:
+    """The name that a cell spells, taken alone."""
+    return _unmarked(text) if text[:1] == "'" else literal(text)
+
+
+def read_names(texts: Sequence[str]) -> list[Any]:
+    """The names that the cells of a column spell."""
+    names = []
+    for text in texts:
+        if (name := read_name(text)) is text:
+            return [_unmarked(text) for text in texts]
+        names.append(name)
+    return names
+
+
+def spell(name: Any, *, marked: bool = False) -> str:
+    """The text of a name, which no spreadsheet runs. With `marked`, text is set apart from other types."""
+    if type(name) in (int, float, bool):
+        return repr(name)
+    text = str(name)
+    tidy = text.isprintable() and text == text.strip() != "" and text[0] != '"' and _unmarked(text) is text
+    marked = marked and isinstance(name, str)
+    if tidy and (text.startswith(FORMULA) or (marked and literal(text) is not text)):
+        return f"'{text}"
+    return text if tidy and not marked else f"'{json.dumps(text, ensure_ascii=not text.isprintable())}"
+
+
+def spell_exactly(names: Sequence[Any]) -> list[str] | None:
+    """The plainest spelling that reads back as the same names, of the same types, if there is one."""
+    for marked in (False, True):
+        texts = [spell(name, marked=marked) for name in names]
+        if all(
+            name == back and isinstance(name, type(back)) for name, back in zip(names, read_names(texts), strict=True)
+        ):
+            return texts
+    return None

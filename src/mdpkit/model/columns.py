@@ -1,0 +1,125 @@
+"""A data frame whose columns have known roles, read as names, numbers and flags. Models and logs both use it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.foundations.arrays import Floats, Indices, Mask, floats
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.headers import Wanted
+from mdpkit.model.names import Names, encode, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TRUE = ["true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai", "verdadero", "vero", "waar"]
+_FALSE = ["false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux", "falso", "onwaar", ""]
+_FLAGS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Every column under its own header, and the header of each role. Empty cells are pandas' missing values."""
+
+    frame: pd.DataFrame
+    header: Mapping[str, Hashable]
+    place: Callable[[int], str]  # where the row at a position was written, such as "stock.csv, line 14"
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.header
+
+    def __getitem__(self, role: str) -> pd.Series[Any]:
+        return self.frame[self.header[role]]
+
+    def blank(self, role: str) -> Mask:
+        return self[role].isna().to_numpy()
+
+    def refuse(self, role: str, row: int, fault: str) -> NoReturn:
+        raise ModelError(f"{self.place(int(row))}: the cell under {self.header[role]!r} {fault}")
+
+    def require(self, role: str, excused: Mask | None = None) -> None:
+        """Refuse an empty cell, except in the rows that are `excused`."""
+        blank = self.blank(role)
+        for row in np.flatnonzero(blank if excused is None else blank & ~excused)[:1]:
+            self.refuse(role, row, f"is empty or NaN. Give every row its {role.replace('_', ' ')}, or delete the row.")
+
+    def names(self, kind: str, *roles: str) -> tuple[Names, list[Indices]]:
+        """The names that these columns share, and each cell's position among them. An empty cell gets 0."""
+        columns = [self[role] for role in roles]
+        if all(isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" for column in columns):
+            names, codes = encode(np.concatenate([column.to_numpy() for column in columns]), kind)
+            return names, np.split(codes, len(roles))
+        try:
+            factors = [column.factorize() for column in columns]
+        except TypeError as error:
+            raise ModelError(f"{kind} names must be hashable ({error}). Use tuples for lists or arrays.") from None
+        distinct = _typed_together([list(map(plain, found.tolist())) for _, found in factors])
+        names, position = encode(objects([name for found in distinct for name in found]), kind)
+        parts = np.split(position, np.cumsum([len(found) for found in distinct])[:-1])
+        return names, [np.append(part, np.uint32(0))[codes] for part, (codes, _) in zip(parts, factors, strict=True)]
+
+    def numbers(self, role: str) -> Floats:
+        """A column of numbers, with NaN for an empty cell."""
+        column = self[role]
+        if column.dtype.kind in "iufb":
+            return floats(column.to_numpy(np.float64, na_value=np.nan))
+        return self._converted(role, float, np.nan, "a number").astype(np.float64)
+
+    def flags(self, role: str) -> Mask:
+        """A column of yes and no, in which an empty cell is no."""
+        return self._converted(role, lambda cell: _FLAGS[str(cell).strip().casefold()], False, "true or false")
+
+    def _converted(self, role: str, convert: Callable[[Any], Any], blank: Any, what: str) -> NDArray[Any]:
+        try:
+            codes, distinct = self[role].factorize()
+        except TypeError:
+            codes, distinct = self[role].map(str).factorize()
+        converted = []
+        for code, cell in enumerate(distinct.tolist()):
+            try:
+                converted.append(convert(cell))
+            except (KeyError, TypeError, ValueError, OverflowError):
+                self.refuse(role, int((codes == code).argmax()), f"is {cell!r:.60}. Give {what}.")
+        result: NDArray[Any] = np.array([*converted, blank])[codes]
+        return result
+
+
+def objects(items: list[Any]) -> NDArray[np.object_]:
+    """A one-dimensional array, even of tuples."""
+    return np.fromiter(items, object, len(items))
+
+
+def _typed_together(columns: list[list[Any]]) -> list[list[Any]]:
+    """pandas types each column alone, so one word such as "end" leaves 1 in one column and "1" in the other."""
+    kinds = [set(map(type, column)) for column in columns]
+    if {str} not in kinds or {int} not in kinds:
+        return columns
+    words = {name for column, kind in zip(columns, kinds, strict=True) if kind == {str} for name in column}
+    return [
+        list(map(str, column)) if kind == {int} and not words.isdisjoint(map(str, column)) else column
+        for column, kind in zip(columns, kinds, strict=True)
+    ]
+
+
+def table_of(frame: Any, wanted: Wanted) -> Table:
+    """Find the roles in a data frame, or in anything that makes one, such as a dict of columns."""
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        try:
+            frame = pd.DataFrame(frame.to_dict(as_series=False) if hasattr(frame, "to_dicts") else frame)
+        except (TypeError, ValueError) as error:
+            raise ModelError(
+                f"a table must be a data frame or a dict of columns, not {frame!r:.60} ({error}). "
+                "For a file, use mdpkit.load."
+            ) from None
+    labels = frame.index
+    if levels := [name for name in labels.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
+    header = {role: frame.columns[at] for role, at in wanted.find(list(frame.columns), "the table").items()}
+    return Table(frame, header, lambda row: f"row {plain(labels[row])!r}")
