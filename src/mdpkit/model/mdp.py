@@ -6,15 +6,18 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Mask, read_only
+from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.model.goals import layout_of, stopping_at
 from mdpkit.model.names import Names
 from mdpkit.model.rewards import check_rewards, with_rewards
-from mdpkit.model.settings import check_discount, start_distribution
+from mdpkit.model.settings import check_discount, start_distribution, state_mask
 from mdpkit.model.storage import Observations, RewardLayout, Store
 
 if TYPE_CHECKING:
@@ -38,6 +41,8 @@ class MDP:
     unpicked_rewards: tuple[str, ...] = ()  # the file's reward models, if it has several and none was picked
     observations: Observations | None = None
     grid: Grid | None = None
+    goal: Mask | None = None  # under `until`: where a policy must surely arrive
+    is_probability: bool = False  # under `reach`
 
     @property
     def n_states(self) -> int:
@@ -70,6 +75,10 @@ class MDP:
         """What turns the model's numbers into rewards to maximise, and back."""
         return -1.0 if self.minimize else 1.0
 
+    def shown(self, values: Floats) -> Floats:
+        """The solvers' values as users see them: one for each state, in the model's own sign."""
+        return np.subtract(0.0, values[:-1]) if self.minimize else values[:-1] + 0.0  # neither leaves a -0.0
+
     def available(self, state: Any) -> list[Any]:
         """The actions that can be taken in `state`."""
         choices = self.choices(self.states.index(state))
@@ -101,18 +110,60 @@ class MDP:
         }
         if discount is not None:
             changes["discount"] = check_discount(discount)
+            if discount != 1 and (self.goal is not None or self.is_probability):
+                raise ModelError("until and reach are not discounted. Use horizon= to ask about getting there in time.")
         if start is not None:
             changes["given_start"] = start_distribution(self.states, start)
         if changes["minimize"] != self.minimize:
             changes["store"] = _with_infinities_reversed(self.store)
         if rewards is not None:
             changes["store"] = with_rewards(changes["store"], self.layout, self.states, self.actions, rewards)
-            changes["unpicked_rewards"] = ()
+            changes |= {"unpicked_rewards": (), "is_probability": False}
             check_rewards(changes["store"].reward, changes["minimize"], lambda at: ("", self.describe_choice(at)))
         return dataclasses.replace(self, **changes)
 
+    def until(self, goal: Any, *, minimize: bool) -> MDP:
+        """The model of the expected total reward up to `goal`: a label's name, a boolean mask or a list of states.
+
+        As in PRISM and Storm, a policy that may miss the goal scores infinity.
+        """
+        goal, model = self._picked(goal, "the goal"), self.replace(minimize=minimize)
+        kept = ~goal[self.store.state]
+        worth = np.where(goal, 0.0 if model.store.terminal_value is None else model.store.terminal_value, 0.0)
+        store, layout = stopping_at(model.store, goal, kept, worth), layout_of(self.layout, kept)
+        return model._asking(store, layout=layout, goal=goal, is_probability=False)
+
+    def reach(self, goal: Any, *, avoid: Any = None, minimize: bool = False) -> MDP:
+        """The model of the probability of getting to `goal` without first touching `avoid`.
+
+        >>> import mdpkit as mk
+        >>> round(mk.solve(mk.from_gymnasium("FrozenLake-v1").reach([15])).start_value, 6)
+        0.823529
+        """
+        goal = self._picked(goal, "the goal")
+        stops = goal if avoid is None else goal | self._picked(avoid, "avoid=")
+        kept = ~stops[self.store.state] & np.isfinite(self.store.reward)
+        unpaid = dataclasses.replace(self.store, reward=np.zeros(len(kept)), outcome_reward=None, duration=None)
+        store = stopping_at(unpaid, goal, kept, goal.astype(float))
+        return self._asking(
+            store, layout=RewardLayout(), goal=None, is_probability=True, minimize=bool(minimize), unpicked_rewards=()
+        )
+
+    def _picked(self, states: Any, what: str) -> Mask:
+        if isinstance(states, str) and states in self.masks:
+            return self.masks[states]
+        if isinstance(states, str) and states not in self.states:
+            known = [*self.masks, *(name for name in islice(self.states, 1000) if isinstance(name, str))]
+            raise ModelError(f"there is no label or state {states!r} for {what}. {suggest(states, known)}")
+        return state_mask(self.states, states, what)
+
+    def _asking(self, store: Store, **changes: Any) -> MDP:
+        return dataclasses.replace(self, store=store, discount=1.0, given_start=self.start.copy(), **changes)
+
     def __repr__(self) -> str:
         aim = "minimising cost" if self.minimize else "maximising reward"
+        if self.is_probability:
+            aim = f"{aim.split()[0]} a probability"
         return f"<MDP: {self.n_states:,} states, {self.n_actions:,} actions, discount {self.discount}, {aim}>"
 
 

@@ -53,6 +53,15 @@ def actions_of(mdp: MDP, choice: Marks) -> Integers:
     return np.where(store.terminal, -1, store.action[choice].astype(np.int64))
 
 
+def probabilities_of(mdp: MDP, policy: Policy) -> Floats | None:
+    """A random policy as an (S, A) array."""
+    if policy.weight is None:
+        return None
+    probabilities = np.zeros((mdp.n_states, mdp.n_actions))
+    probabilities[mdp.store.state, mdp.store.action] = policy.weight
+    return probabilities
+
+
 def _allowed(mdp: MDP) -> Mask:
     """The available choices, and all of them in a state where each is ruin."""
     available = np.isfinite(mdp.store.reward)

@@ -24,9 +24,9 @@ Aim = Callable[[Sweep], float]  # the gap that would be good enough
 class Engine:
     """What is learnt about a problem's structure while solving it. Other rewards on the same graph can reuse it."""
 
-    def __init__(self, problem: Problem, graph: Graph | None = None) -> None:
+    def __init__(self, problem: Problem, graph: Graph | None = None, hasty: bool = False) -> None:
         self.problem = problem
-        self.evaluate = Evaluator(lambda: self.order)
+        self.evaluate = Evaluator(lambda: self.order, hasty)
         self._route: Search | None = None
         self._estimate: Floats | None = None
         if problem.tables.discount == 1:
@@ -80,13 +80,13 @@ class Engine:
             gap, noise = result.gap(problem), problem.allowance(result.size)
             worth = float(result.updated.sum()) / problem.n_states
             if problem.closed:
-                worth += (result.low + result.high) / 2 * 0
+                worth += result.low / (1 - problem.tables.discount)
             idle = 0 if gap < 0.9 * least_gap or worth > most_worth + noise else idle + 1
             if count:
                 least_gap, most_worth = min(least_gap, gap), max(most_worth, worth)
             if LOG:
                 print(count, gap, result.changed, worth, aim(result))
-            if not noise < gap < np.inf or idle > 8:
+            if not noise < gap < np.inf or idle > 8 or (self.evaluate.hasty and self.evaluate.slow):
                 return
             values, policy, count = result.updated, result.policy, count + 1
             if cold and count == 1 and self._route is not None:

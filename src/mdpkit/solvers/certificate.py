@@ -16,6 +16,7 @@ from mdpkit.foundations.arrays import EPSILON, Floats, Marks
 from mdpkit.solvers.adaptive import Engine
 from mdpkit.solvers.bellman import Sweep, sweep
 from mdpkit.solvers.chain import follow, step
+from mdpkit.solvers.elimination import Budget, eliminate, exact_values
 from mdpkit.solvers.problem import Problem
 
 _ROUND_UP = 1 + 16 * EPSILON  # covers the few operations that compute a bound
@@ -33,7 +34,9 @@ class Proof(NamedTuple):
 def shift(problem: Problem, result: Sweep) -> float:
     """What the rest of the sweeps would add to every value, if the residual stayed where it is."""
     discount = problem.tables.discount
-    return (result.low + result.high) / 2 * discount / (1 - discount) if problem.closed and discount < 1 else 0.0
+    if not problem.closed or discount == 1 or result.change <= problem.allowance(result.size):
+        return 0.0  # a residual that is only rounding would spoil good values
+    return (result.low + result.high) / 2 * discount / (1 - discount)
 
 
 def horizon(problem: Problem, result: Sweep) -> float:
@@ -51,8 +54,9 @@ def quick_bound(problem: Problem, result: Sweep) -> float:
     allowance, steps = problem.allowance(result.size), horizon(problem, result)
     if not (result.size < np.inf and steps < np.inf):
         return np.inf
-    moved = abs(shift(problem, result)) * 4 * EPSILON
-    return ((result.gap(problem) + allowance) * steps + allowance + moved) * _ROUND_UP
+    moved = abs(shift(problem, result))
+    gap = result.gap(problem) if moved else result.change
+    return ((gap + allowance) * steps + allowance + 4 * EPSILON * moved) * _ROUND_UP
 
 
 def prove(engine: Engine, result: Sweep, wanted: Callable[[Floats], float]) -> tuple[Proof, float]:
@@ -85,3 +89,29 @@ def _bracket(engine: Engine, result: Sweep) -> float:
     if not ((above.updated - upper)[live] <= -allowance).all() or not ((raised - lower)[live] >= allowance).all():
         return np.inf
     return float(max((upper - result.updated).max(), (result.updated - lower).max())) * _ROUND_UP
+
+
+def by_elimination(engine: Engine) -> Proof | None:
+    """For a chain too slow for any residual to bound: a bound from the arithmetic of eliminating its states.
+
+    Nothing is subtracted, so each operation changes one row by a relative rounding error. By the matrix-tree theorem
+    that changes the expected total of rewards of one sign by at most twice as much (O'Cinneide, 1993).
+    """
+    problem, policy = engine.problem, engine.sure_policy
+    if policy is None or len(problem.tables.row) != np.count_nonzero(problem.live):
+        return None
+    chain, ends = follow(problem, policy), problem.zero()
+    factors = eliminate(chain, engine.order, Budget(0.0, min(200 * problem.work, 50_000_000), 1000, 1e9))
+    if factors is None:
+        return None
+
+    def total(reward: Floats, at_ends: Floats) -> Floats:
+        return exact_values(chain._replace(reward=reward), factors, at_ends)
+
+    steps = float(total(np.ones(problem.n_states), np.zeros_like(ends)).max())
+    widest = max(int(np.diff(factors.first).max()), problem.longest_row)
+    share = 8 * (int(factors.first[-1]) + problem.n_states) * ((widest + 6) * EPSILON + problem.blur)
+    if not (steps < 1e200 and share < 1e-3):  # past these, underflow and second-order errors would count
+        return None
+    size = float(total(np.abs(chain.reward), np.abs(ends)).max())
+    return Proof(total(chain.reward, ends), policy, 2 * (share * size + problem.fuzz * steps) + 1e-100 * size)

@@ -10,7 +10,7 @@ import numpy as np
 from mdpkit.foundations.arrays import EPSILON, Floats
 from mdpkit.solvers.adaptive import Engine
 from mdpkit.solvers.bellman import Sweep, sweep
-from mdpkit.solvers.certificate import Proof, horizon, prove, shift
+from mdpkit.solvers.certificate import Proof, by_elimination, horizon, prove, shift
 from mdpkit.solvers.problem import Problem
 from mdpkit.solvers.refinement import error_problem
 
@@ -21,9 +21,16 @@ LOOSEST_SHARE = 1e-4  # of the largest, where double precision allows no better
 class Target:
     """The bound to prove, and the gap at which it is worth trying to."""
 
-    def __init__(self, problem: Problem, tolerance: float | None, largest_reward: Callable[[], float] = float) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        tolerance: float | None,
+        largest_reward: Callable[[], float] = float,
+        share: float = DEFAULT_SHARE,
+    ) -> None:
         self._problem, self._tolerance, self._largest_reward = problem, tolerance, largest_reward
-        self._share = DEFAULT_SHARE  # of the largest value; corrected once the median has been looked at
+        self._median_share = share
+        self._share = share  # of the largest value; corrected once the median has been looked at
         self._steps = 1e3  # at discount 1, a guess at bound / gap; corrected by each proof that falls short
 
     def wanted(self, values: Floats) -> float:
@@ -34,7 +41,7 @@ class Target:
             return DEFAULT_SHARE * self._largest_reward()
         floor, middle = 4 * EPSILON * float(sizes.max()), (len(sizes) - 1) // 2
         sizes.partition(middle)
-        return max(0.999 * DEFAULT_SHARE * float(sizes[middle]), floor)
+        return max(0.999 * self._median_share * float(sizes[middle]), floor)
 
     def bearable(self, proof: Proof) -> bool:
         """Whether a bound will do, given that double precision allows no better."""
@@ -83,8 +90,15 @@ def converge(
         return Verdict(proof, proof.bound <= wanted < np.inf)
     if count >= limit and gap > problem.allowance(result.size):
         return Verdict(proof, False, True)
-    if refine:
-        proof = min(proof, _refined(engine, proof, wanted, limit=200), key=lambda candidate: candidate.bound)
+    for _ in range(2 if refine else 0):
+        finer = _refined(engine, proof, wanted)
+        if not finer.bound < proof.bound:
+            break
+        proof, wanted = finer, target.wanted(finer.values)
+        if proof.bound <= wanted:
+            return Verdict(proof, True)
+    if refine and (exact := by_elimination(engine)) is not None:
+        proof = min(proof, exact, key=lambda candidate: candidate.bound)
     return Verdict(proof, target.bearable(proof))
 
 
@@ -93,12 +107,12 @@ def check(engine: Engine, result: Sweep, target: Target, provable: bool) -> tupl
     return prove(engine, result if provable else sweep(engine.problem, result.updated), target.wanted)
 
 
-def _refined(engine: Engine, proof: Proof, wanted: float, limit: int) -> Proof:
+def _refined(engine: Engine, proof: Proof, wanted: float) -> Proof:
     problem = error_problem(engine.problem, proof.values)
     if not np.isfinite(problem.tables.reward).all():
         return proof
     rounding = EPSILON / 2 * float(np.abs(proof.values).max())
     engine, target = engine.on(problem), Target(problem, max(wanted / 2, rounding / 2, 5e-324))
-    error = converge(engine, engine.rounds(problem.zero(), target.aim), target, limit, refine=False).proof
+    error = converge(engine, engine.rounds(problem.zero(), target.aim), target, 200, refine=False).proof
     values = proof.values + error.values
     return Proof(values, error.policy, (error.bound + EPSILON / 2 * float(np.abs(values).max())) * (1 + 4 * EPSILON))

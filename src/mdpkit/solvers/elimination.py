@@ -15,7 +15,7 @@ import numpy as np
 
 from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Indices
 from mdpkit.foundations.compiling import inline, kernel
-from mdpkit.solvers.chain import Chain
+from mdpkit.solvers.chain import Chain, step
 
 _LOST_SHARE = float(os.environ.get("LOST", 0.05))
 
@@ -44,6 +44,15 @@ def eliminate(chain: Chain, order: Indices, budget: Budget) -> Factors | None:
     place = np.full(n + 1, n, np.uint32)
     place[order] = np.arange(n, dtype=np.uint32)
     return factors if _eliminate(chain, place, budget, factors) else None
+
+
+def exact_values(chain: Chain, factors: Factors, fixed: Floats | None) -> Floats:
+    """Solve from scratch with whole factors. A slow chain would magnify the rounding in a correction to a guess."""
+    values, rewards = np.zeros(len(chain.row) + 1), chain.reward
+    if fixed is not None:
+        step(chain, fixed, rewards := np.empty_like(values))
+    substitute(factors, rewards, values)
+    return values if fixed is None else values + fixed
 
 
 @inline

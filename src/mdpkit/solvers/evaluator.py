@@ -11,7 +11,7 @@ import numpy as np
 from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.solvers import krylov
 from mdpkit.solvers.chain import Chain, follow, step
-from mdpkit.solvers.elimination import Budget, Factors, eliminate, substitute
+from mdpkit.solvers.elimination import Budget, Factors, eliminate, exact_values
 from mdpkit.solvers.problem import Problem
 
 E = lambda k, d: float(os.environ.get(k, d))
@@ -41,8 +41,8 @@ _LAST_RESORT = Way(None, patience=500)
 class Evaluator:
     """Moves down a ladder of ways when one fails, and stays there, since the next policy is much like the last."""
 
-    def __init__(self, order: Callable[[], Indices]) -> None:
-        self._order = order
+    def __init__(self, order: Callable[[], Indices], hasty: bool) -> None:
+        self._order, self.hasty = order, hasty
         self._ways = list(_LADDER)
 
     @property
@@ -65,6 +65,8 @@ class Evaluator:
             if done:
                 return values, True
             del self._ways[0]
+            if self.hasty:
+                return values, False
         return self._attempt(_LAST_RESORT, problem, chain, values, goal)
 
     def exactly(self, problem: Problem, policy: Marks, values: Floats) -> Floats:
@@ -93,7 +95,7 @@ class Evaluator:
             if factors is None:
                 return values, False
             if way.drop == 0:
-                return _exactly(problem, chain, factors), True
+                return exact_values(chain, factors, problem.fixed), True
         return _by_krylov(problem, chain, factors, values, goal, way.patience)
 
 
@@ -109,15 +111,6 @@ def _by_sweeps(problem: Problem, chain: Chain, values: Floats, goal: float) -> t
             return values, True
         if len(gaps) > 3 and gaps[-1] > 0.6 * gaps[-4]:
             return values, False
-
-
-def _exactly(problem: Problem, chain: Chain, factors: Factors) -> Floats:
-    """Solve from scratch. A correction to a guess would let its rounding in, and a slow chain magnifies that."""
-    values, rewards = np.zeros(problem.n_states + 1), chain.reward
-    if problem.fixed is not None:
-        step(chain, problem.fixed, rewards := np.empty_like(values))
-    substitute(factors, rewards, values)
-    return values if problem.fixed is None else values + problem.fixed
 
 
 def _by_krylov(

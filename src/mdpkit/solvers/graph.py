@@ -41,6 +41,11 @@ class Graph:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.tables, self.n_states = problem, problem.tables, problem.n_states
 
+    @classmethod
+    def of(cls, problem: Problem, known: Graph | None) -> Graph:
+        """The problem's graph, which is `known` if the problem has not changed."""
+        return known if known is not None and known.problem is problem else cls(problem)
+
     @cached_property
     def owner(self) -> Indices:
         return owners(self.tables.first_choice)
@@ -63,6 +68,12 @@ class Graph:
         states = np.zeros(self.n_states + 1, bool)
         states[self.owner[choices]] = True
         return states
+
+    def any_of(self, choices: Mask) -> Marks:
+        """For each state, the first of these choices that it owns, or -1."""
+        first = np.full(self.n_states, -1, np.int32)
+        first[self.owner[choices][::-1]] = np.flatnonzero(choices)[::-1]
+        return first
 
     def can_reach(self, targets: Mask, allowed: Mask) -> Search:
         """The states that reach `targets` with some probability, nearest first."""

@@ -26,6 +26,10 @@ class Start(NamedTuple):
     aim: Aim
     values: Floats | None = None  # None for the method's own choice
     policy: Marks | None = None
+    damped: bool = False  # whether sweeps go half way, which stops a periodic chain from circling when undiscounted
+
+    def onward(self, result: Sweep) -> Floats:
+        return (result.values + result.updated) / 2 if self.damped else result.updated
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class ValueIteration(Sweeping):
         result = sweep(start.problem, start.problem.zero() if start.values is None else start.values)
         while True:
             yield result
-            result = sweep(start.problem, result.updated, result.policy)
+            result = sweep(start.problem, start.onward(result), result.policy)
 
 
 @dataclass(frozen=True)
@@ -137,6 +141,8 @@ class PolicyIteration(Method):
                 if not result.changed or (key := hash(policy.tobytes())) in seen:
                     return
                 seen.add(key)
+            elif start.damped:
+                values = start.onward(result)
 
     def _evaluate(self, start: Start, policy: Marks, values: Floats) -> Floats:
         if self.evaluation_sweeps is None:
@@ -167,7 +173,7 @@ class ModifiedPolicyIteration(Method):
             result = sweep(problem, values, policy)
             yield result
             values, policy = (
-                repeat_policy(problem, result.policy, result.updated, self.evaluation_sweeps),
+                repeat_policy(problem, result.policy, start.onward(result), self.evaluation_sweeps),
                 result.policy,
             )
 

@@ -6,11 +6,19 @@ import dataclasses
 
 import numpy as np
 
-from mdpkit.foundations.arrays import EPSILON, indices, offsets, owners
+from mdpkit.foundations.arrays import EPSILON, Floats, indices, offsets, owners
+from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import Policy
 from mdpkit.model.rows import expectations
 from mdpkit.model.storage import Rows
 from mdpkit.solvers.problem import Problem, Tables
+
+
+def mixed(mdp: MDP, policy: Policy, by_choice: Floats) -> Floats:
+    """A figure for each choice, as one for each choice of `under_policy`."""
+    if policy.weight is None:
+        return by_choice[policy.choice[policy.choice >= 0]]
+    return np.bincount(mdp.store.state, policy.weight * by_choice, mdp.n_states)[~mdp.terminal]
 
 
 def under_policy(problem: Problem, policy: Policy) -> Problem:
@@ -24,7 +32,7 @@ def under_policy(problem: Problem, policy: Policy) -> Problem:
     live = problem.live[:-1]
     first = indices(np.append(tables.first_choice[:-1][live], len(weight)))
     mixture = sparse.csr_array((weight, tables.row, first), (len(first) - 1, len(tables.rows.first) - 1))
-    mixed = mixture @ problem.matrix()
+    rows = mixture @ problem.matrix()
     reward = expectations(Rows(first, tables.row, weight), tables.reward)
 
     # Both sums round, and the bound has to cover that too.
@@ -36,7 +44,7 @@ def under_policy(problem: Problem, policy: Policy) -> Problem:
             offsets(live.view(np.uint8)),
             reward,
             np.arange(len(reward), dtype=np.uint32),
-            Rows(indices(mixed.indptr), indices(mixed.indices), mixed.data),
+            Rows(indices(rows.indptr), indices(rows.indices), rows.data),
             tables.discount,
         ),
         blur=problem.blur + 2 * (most + problem.longest_row + 2) * EPSILON,

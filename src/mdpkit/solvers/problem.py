@@ -16,7 +16,7 @@ import numpy as np
 from mdpkit.foundations.arrays import EPSILON, Floats, Indices, Marks, Mask, indices, offsets, owners
 from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.model.mdp import MDP
-from mdpkit.model.rows import find_repeats, outcomes_of
+from mdpkit.model.rows import expectations, find_repeats, outcomes_of
 from mdpkit.model.storage import Rows
 
 if TYPE_CHECKING:
@@ -106,13 +106,19 @@ class Problem:
         return sparse.csr_array((probability, successor.view(np.int32), first.view(np.int32)), shape)
 
 
-def problem_of(mdp: MDP) -> Problem:
+def mean_durations(mdp: MDP) -> Floats | None:
+    """The mean duration of each choice, unless all are 1."""
+    store = mdp.store
+    return None if store.duration is None else expectations(store.rows, store.duration)[store.row]
+
+
+def problem_of(mdp: MDP, discount: float | None = None) -> Problem:
     """The model's problem, with the same states and choices."""
     if mdp.unpicked_rewards:
         raise ModelError(
             f"the file has several reward models: {listing(mdp.unpicked_rewards)}. Pick one with reward= in load."
         )
-    store, discount, blur = mdp.store, mdp.discount, 0.0
+    store, discount, blur = mdp.store, mdp.discount if discount is None else discount, 0.0
     rows, row, has_sink = store.rows, store.row, store.ended is not None
     if store.ended is not None:
         rows = rows._replace(successor=np.where(store.ended, np.uint32(mdp.n_states), rows.successor))
@@ -144,5 +150,5 @@ def _folded_durations(rows: Rows, duration: Floats, discount: float, sink: int) 
     probability = np.append(rows.probability * np.exp(decay), lost)[order]
     kept = probability > 0
     first = offsets(kept.view(np.uint8))[rows.first + np.arange(n_rows + 1)]
-    blur = (8 + int(np.diff(rows.first).max())) * EPSILON
+    blur = (8 + int(np.diff(rows.first).max()) + 2 * min(-float(decay.min()), 750)) * EPSILON
     return Rows(first, successor[kept], probability[kept]), common, blur

@@ -34,16 +34,18 @@ class Reduced:
     def values(self, values: Floats) -> Floats:
         return values if self.infinite is None else values + self.infinite
 
+    def settling(self, settled: Floats) -> tuple[Floats | None, Floats | None]:
+        """The finite and infinite values of the ends, with those in `settled` added."""
+        endless, infinite = np.isinf(settled), self.infinite
+        if endless.any():
+            infinite = np.where(endless, settled, 0.0 if infinite is None else infinite)
+        fixed = np.where(endless, 0.0, settled + self.problem.zero())
+        return fixed if fixed.any() else None, infinite
+
     def keeping(self, kept: Mask, settled: Floats | None = None, via: Marks | None = None) -> Reduced:
         """Only the choices `kept`. States that lose all of theirs are worth `settled`, and follow `via`."""
-        fixed, infinite, lift = self.problem.fixed, self.infinite, self.lift
-        if settled is not None:
-            endless = np.isinf(settled)
-            if endless.any():
-                infinite = np.where(endless, settled, 0.0 if infinite is None else infinite)
-            fixed = np.where(endless, 0.0, settled + self.problem.zero())
-            fixed = fixed if fixed.any() else None
-        problem, origin = self.problem.restricted(kept, fixed)
+        fixed, infinite = (self.problem.fixed, self.infinite) if settled is None else self.settling(settled)
+        (problem, origin), lift = self.problem.restricted(kept, fixed), self.lift
         origin = np.append(origin.view(np.int32), np.int32(-1))
 
         def lifted(policy: Marks) -> Marks:
@@ -66,24 +68,23 @@ def without_ruin(problem: Problem) -> Reduced:
     return Reduced(problem).keeping(allowed, np.where(ruined, -np.inf, 0.0))
 
 
-def without_free_loops(reduced: Reduced, may_stop: bool = True) -> Reduced:
-    """Merge each set of states among which a policy can circle at zero reward.
+def without_free_loops(reduced: Reduced, worth: Floats | float) -> Reduced:
+    """Merge each set of states among which a policy can circle at zero reward, which is worth `worth`, by state.
 
-    Its first state leads it, with all the ways out and, if `may_stop`, one more choice: to stop, for 0. The others
-    step to the leader.
+    The set's first state leads it, with all the ways out and, unless `worth` is -inf, one more choice: to stop. The
+    others step to the leader.
     """
     problem = reduced.problem
     graph = Graph(problem)
     component, inside = end_components(graph, problem.tables.reward == 0)
     if not inside.any():
         return reduced
-    circling = np.full(problem.n_states, -1, np.int32)
-    circling[graph.owner[inside][::-1]] = np.flatnonzero(inside)[::-1]
+    circling, worth = graph.any_of(inside), np.broadcast_to(worth, len(component))
     exits = ~inside & (component >= 0)[graph.owner]
     leavable = np.isin(component, component[graph.owner[exits]])
-    trapped = (component >= 0) & ~leavable
+    trapped = np.where((component >= 0) & ~leavable, worth, 0.0)
     if not exits.any():
-        return reduced.keeping(~inside, None if may_stop else np.where(trapped, -np.inf, 0.0), circling)
+        return reduced.keeping(~inside, trapped, circling)
 
     members = np.flatnonzero(leavable)
     _, first_member, group = np.unique(component[members], return_index=True, return_inverse=True)
@@ -91,7 +92,7 @@ def without_free_loops(reduced: Reduced, may_stop: bool = True) -> Reduced:
     leader = np.arange(problem.n_states + 1, dtype=np.uint32)
     leader[members] = leaders[group]
     follows = members != leaders[group]
-    stoppers = leaders if may_stop else leaders[:0]
+    stoppers = leaders[worth[leaders] > -np.inf]
 
     # The new choices are the old ones that are left, then the steps to a leader, then the stops.
     old, kept = problem.tables, np.flatnonzero(~inside)
@@ -106,7 +107,8 @@ def without_free_loops(reduced: Reduced, may_stop: bool = True) -> Reduced:
         np.append(old.rows.probability, np.ones(n_new)),
     )
     first_choice = offsets(np.bincount(state, minlength=problem.n_states))
-    tables = Tables(first_choice, np.where(origin < 0, 0.0, old.reward[origin]), indices(row[order]), rows, 1.0)
+    reward = np.concatenate([old.reward[kept], np.zeros(np.count_nonzero(follows)), worth[stoppers]])
+    tables = Tables(first_choice, reward[order], indices(row[order]), rows, 1.0)
     origin, lift = np.append(origin, -1).astype(np.int32), reduced.lift
 
     def lifted(policy: Marks) -> Marks:
@@ -120,10 +122,8 @@ def without_free_loops(reduced: Reduced, may_stop: bool = True) -> Reduced:
         chosen[graph.owner[taken]] = taken
         return lift(chosen)
 
-    infinite = reduced.infinite
-    if not may_stop and trapped.any():
-        infinite = np.where(trapped, -np.inf, 0.0 if infinite is None else infinite)
-    merged = dataclasses.replace(problem, tables=tables, has_sink=problem.has_sink or may_stop)
+    fixed, infinite = reduced.settling(trapped)
+    merged = dataclasses.replace(problem, tables=tables, fixed=fixed, has_sink=problem.has_sink or len(stoppers) > 0)
     return Reduced(merged, lifted, infinite, reduced.traced(origin[:-1]), order >= len(state) - len(stoppers))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,9 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Integers
+from mdpkit.foundations.errors import ModelError
 from mdpkit.model.mdp import MDP
-from mdpkit.solvers.bellman import q_values
-from mdpkit.solvers.problem import problem_of
+from mdpkit.model.policies import actions_of
+from mdpkit.solvers.bellman import expectations, q_values
+from mdpkit.solvers.problem import mean_durations, problem_of
+from mdpkit.solvers.stages import Plan, Step
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +43,38 @@ class Solution:
     method: str = ""
     history: tuple[Iteration, ...] = ()
     probabilities: Floats | None = None  # (S, A), when a random policy was evaluated; `policy` is then the likeliest
+    bias: Floats | None = None  # under the average criterion: the relative values
+    plan: Plan | None = None  # with a horizon: the policy for every step
+    next_values: Floats | None = None  # with a horizon: the values one step later
+
+    @property
+    def horizon(self) -> int | None:
+        return None if self.plan is None else len(self.plan.models)
+
+    def stage_policy(self, step: int) -> Integers:
+        """With a horizon: the action positions for a step, counted from 0."""
+        plan = self._plan_from(step)
+        return actions_of(plan.models[step], plan.choices(step))
+
+    def stage(self, step: int) -> Solution:
+        """With a horizon: the solution from a later step on. Its values are worked out again."""
+        plan = self._plan_from(step).after(step)
+        first = deque(plan.replay(self.probabilities), 1)[0]
+        history = self.history[: len(plan.models)]
+        return first_stage(
+            plan,
+            first._replace(bound=max(first.bound, history[-1].error_bound)),
+            self.method,
+            history,
+            self.probabilities,
+        )
+
+    def _plan_from(self, step: int) -> Plan:
+        if self.plan is None:
+            raise ModelError("this policy is the same at every step. Only a solution with horizon= has stages.")
+        if not (isinstance(step, int | np.integer) and 0 <= step < len(self.plan.models)):
+            raise ModelError(f"there is no step {step!r}. The steps are 0 to {len(self.plan.models) - 1}.")
+        return self.plan
 
     @property
     def iterations(self) -> int:
@@ -70,8 +106,24 @@ class Solution:
     @cached_property
     def _worth(self) -> Floats:
         """By choice, as a reward to maximise."""
+        mdp, ahead = self.mdp, self.values if self.next_values is None else self.next_values
+        ending = mdp.sign * np.inf if mdp.goal is not None and self.plan is None else 0.0
         with np.errstate(invalid="ignore"):
-            worth = q_values(problem_of(self.mdp), np.append(self.mdp.sign * self.values, 0.0))
+            if self.bias is None:
+                worth = q_values(problem_of(mdp), np.append(mdp.sign * ahead, ending))
+            else:
+                problem, gain = problem_of(mdp, discount=1.0), mdp.sign * self.values[mdp.store.state]
+                duration = mean_durations(mdp)
+                worth = q_values(problem, np.append(mdp.sign * self.bias, 0.0)) - gain * (
+                    1 if duration is None else duration
+                )
+                onward = expectations(problem.tables.rows, np.append(mdp.sign * self.values, 0.0))[problem.tables.row]
+                change = onward - gain  # a change in the average outweighs any bias
+                worth = np.where(
+                    np.abs(change) > 2 * self.error_bound + problem.allowance(1.0) * np.abs(gain),
+                    change * np.inf,
+                    worth,
+                )
         return np.where(np.isnan(worth), -np.inf, worth)
 
     @cached_property
@@ -99,7 +151,13 @@ class Solution:
     def _idles(self, state: Any, action: Any) -> bool:
         """At discount 1, staying put for nothing ties with the best action, but never earns its value."""
         mdp, store, position = self.mdp, self.mdp.store, self.mdp.states.index(state)
-        if mdp.discount < 1 or action == self.action(state) or abs(self.values[position]) <= self.error_bound:
+        if (
+            mdp.discount < 1
+            or self.plan is not None
+            or self.bias is not None
+            or action == self.action(state)
+            or abs(self.values[position]) <= self.error_bound
+        ):
             return False
         choices = mdp.choices(position)
         row = store.row[choices][store.action[choices] == mdp.actions.index(action)][0]
@@ -117,3 +175,16 @@ class Solution:
 
     def __repr__(self) -> str:
         return f"<Solution: start value {self.start_value:.8g} ± {self.error_bound:.2g}, {self.mdp.n_states:,} states>"
+
+
+def first_stage(
+    plan: Plan, step: Step, method: str, history: tuple[Iteration, ...], probabilities: Floats | None = None
+) -> Solution:
+    """The solution for a finite horizon, from the last step of backward induction."""
+    mdp = plan.models[0]
+    values, ahead, policy = (
+        mdp.shown(step.sweep.updated),
+        mdp.shown(step.sweep.values),
+        actions_of(mdp, plan.choices(0)),
+    )
+    return Solution(mdp, values, policy, step.bound, method, history, probabilities, plan=plan, next_values=ahead)

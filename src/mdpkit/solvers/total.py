@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Marks
-from mdpkit.foundations.errors import ModelError
-from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policies import actions_of
 from mdpkit.solvers.adaptive import Engine
 from mdpkit.solvers.bellman import Sweep, sweep
-from mdpkit.solvers.certificate import Proof, quick_bound
+from mdpkit.solvers.certificate import Proof
 from mdpkit.solvers.convergence import Target, Verdict, check, converge
 from mdpkit.solvers.graph import Graph
-from mdpkit.solvers.loops import refuse_endless, without_infinities
+from mdpkit.solvers.loops import refuse_endless, without_infinities, without_misses
 from mdpkit.solvers.methods import Adaptive, Method, Start, Sweeping
 from mdpkit.solvers.problem import Problem, problem_of
+from mdpkit.solvers.rare import sharpen
+from mdpkit.solvers.recording import Recorder
 from mdpkit.solvers.reduction import Reduced, without_certainties, without_free_loops, without_ruin
 from mdpkit.solvers.solution import Iteration
 
@@ -35,81 +33,69 @@ class Request(NamedTuple):
 
 
 class Answer(NamedTuple):
-    verdict: Verdict  # its values and policy are those of the original problem
+    verdict: Verdict  # its values and policy are those of the problem that was given
     history: tuple[Iteration, ...] = ()
+    bias: Floats | None = None
 
 
 def best_total(mdp: MDP, problem: Problem, request: Request) -> Answer:
     """Solve `problem`, which is the model's own or one made from it with the same states."""
-    method = request.method
-    ruined = without_ruin(problem)
-    reduced, engine = _reduce(mdp, ruined, settle=isinstance(method, Adaptive))
-    working = _unmerged(ruined, reduced) if isinstance(method, Sweeping) and request.values is None else reduced
+    reduced = available = without_ruin(problem)
+    if problem.tables.discount < 1:
+        return solve_reduced(mdp, reduced, request)
+    if mdp.goal is not None:
+        reduced = without_misses(reduced, mdp.goal, mdp.minimize)
+    reduced = without_free_loops(reduced, 0.0 if mdp.goal is None else -np.inf)
+    graph = Graph(reduced.problem)
+    if reduced.problem.closed and not _could_end(mdp):
+        refuse_endless(graph, mdp.states)
+    reduced = without_infinities(reduced, graph, mdp.states)
+    textbook = isinstance(request.method, Sweeping) and request.values is None and mdp.goal is None
+    answer = solve_reduced(mdp, reduced, request, _unmerged(available, reduced) if textbook else None, graph)
+    if mdp.is_probability and answer.verdict.met and getattr(request.method, "stop_at_change", None) is None:
+        return answer._replace(verdict=sharpen(reduced, answer.verdict.proof, mdp.start))
+    return answer
+
+
+def solve_reduced(
+    mdp: MDP, reduced: Reduced, request: Request, working: Reduced | None = None, graph: Graph | None = None
+) -> Answer:
+    """Solve a problem whose Bellman equation has one solution. The method runs on `working`, if that is given."""
+    method, graph = request.method, Graph.of(reduced.problem, graph)
+    if reduced.problem.tables.discount == 1 and isinstance(method, Adaptive):
+        reduced = without_certainties(reduced, graph)
+    engine, working = Engine(reduced.problem, Graph.of(reduced.problem, graph)), working or reduced
     target = Target(reduced.problem, request.tolerance, lambda: _largest_reward(mdp))
     start = Start(working.problem, engine, target.aim, _first_values(engine, request), _held(reduced, request.policy))
     provable, limit = method.provable and working is reduced, request.max_iterations or method.most_iterations
-    history: list[Iteration] = []
-    with Progress() as progress, np.errstate(over="ignore", invalid="ignore"):
-
-        def recorded() -> Iterator[Sweep]:
-            for count, result in enumerate(method.iterates(start), 1):
-                if not result.size < np.inf:
-                    raise ModelError("the values are too large for double precision. Scale the rewards down.")
-                bound = quick_bound(reduced.problem, result) if provable else np.inf
-                line = Iteration(count, result.change, int(result.changed), bound)
-                if request.keep_values:
-                    values = mdp.sign * working.values(result.updated)[:-1] + 0.0
-                    line = line._replace(values=values, policy=actions_of(mdp, working.lift(result.policy)))
-                history.append(line)
-                progress.show("Solving: iteration {:,}, largest change {:.2g}", count, result.change)
-                yield result
-
+    with Recorder(mdp, request.keep_values) as record:
+        iterates = record(method.iterates(start), working, limit, provable)
         if isinstance(method, Sweeping) and method.stop_at_change is not None:
-            verdict = _stop_by_change(engine, islice(recorded(), limit), method.stop_at_change, request, provable)
+            verdict = _stop_by_change(engine, iterates, method.stop_at_change, request.tolerance, provable)
         else:
-            verdict = converge(engine, recorded(), target, limit, provable)
-    proof = verdict.proof
-    proof = Proof(reduced.values(proof.values), reduced.lift(proof.policy), proof.bound)
-    return Answer(verdict._replace(proof=proof), tuple(history))
+            verdict = converge(engine, iterates, target, limit, provable)
+    proof = Proof(reduced.values(verdict.proof.values), reduced.lift(verdict.proof.policy), verdict.proof.bound)
+    return Answer(verdict._replace(proof=proof), tuple(record.history))
 
 
-def _reduce(mdp: MDP, reduced: Reduced, settle: bool) -> tuple[Reduced, Engine]:
-    if reduced.problem.tables.discount < 1:
-        return reduced, Engine(reduced.problem)
-    reduced = without_free_loops(reduced)
-    graph = Graph(reduced.problem)
-    if reduced.problem.closed and not _has_a_way_to_end(mdp, reduced):
-        refuse_endless(graph, mdp.states)
-    steps: list[Callable[[Reduced, Graph], Reduced]] = [lambda *both: without_infinities(*both, mdp.states)]
-    for simplify in [*steps, without_certainties] if settle else steps:
-        reduced = simplify(reduced, graph)
-        graph = graph if graph.problem is reduced.problem else Graph(reduced.problem)
-    return reduced, Engine(reduced.problem, graph)
+def _could_end(mdp: MDP) -> bool:
+    """A policy that never ends is worth inf or -inf, and is no error, if another could have ended."""
+    return not without_free_loops(without_ruin(problem_of(mdp)), 0.0).problem.closed
 
 
-def _has_a_way_to_end(mdp: MDP, reduced: Reduced) -> bool:
-    """A policy that never ends is worth inf or -inf, and not an error, if another could have ended."""
-    return mdp.store.ended is not None or (
-        len(reduced.problem.tables.row) < len(mdp.store.row)
-        and not without_free_loops(without_ruin(problem_of(mdp))).problem.closed
-    )
-
-
-def _unmerged(ruined: Reduced, reduced: Reduced) -> Reduced:
+def _unmerged(available: Reduced, reduced: Reduced) -> Reduced | None:
     """The problem with its free loops left in, on which sweeps from 0 are the textbook's.
 
     That is safe where all rewards have one sign. With both, a free loop can hold on to a value that was never earned.
     """
-    problem = ruined.problem
-    if reduced.stop is None:
-        return reduced
+    problem = available.problem
     numbers = np.append(problem.tables.reward, problem.zero())
-    if numbers.min() < 0 < numbers.max():
-        return reduced
+    if reduced.stop is None or numbers.min() < 0 < numbers.max():
+        return None
     if reduced.infinite is None:
-        return ruined
+        return available
     finite = Graph(problem).shun(reduced.infinite != 0, np.ones(len(problem.tables.row), bool))[1]
-    return ruined.keeping(finite, reduced.infinite)
+    return available.keeping(finite, reduced.infinite)
 
 
 def _first_values(engine: Engine, request: Request) -> Floats | None:
@@ -142,15 +128,12 @@ def _largest_reward(mdp: MDP) -> float:
 
 
 def _stop_by_change(
-    engine: Engine, iterates: Iterator[Sweep], change: float, request: Request, provable: bool
+    engine: Engine, iterates: Iterator[Sweep], change: float, tolerance: float | None, provable: bool
 ) -> Verdict:
     """Stop by the textbook's rule, and prove what can be proven of exactly those values."""
     for result in iterates:
-        if result.change < change:
+        if stopped := result.change < change:
             break
-    proof = check(engine, result, Target(engine.problem, request.tolerance or np.finfo(float).max), provable)[0]
+    proof = check(engine, result, Target(engine.problem, tolerance or float(np.finfo(float).max)), provable)[0]
     bound = (proof.bound + float(np.abs(proof.values - result.updated).max())) * (1 + 4 * EPSILON)
-    stopped = result.change < change
-    return Verdict(
-        Proof(result.updated, proof.policy, bound), stopped and bound <= (request.tolerance or np.inf), not stopped
-    )
+    return Verdict(Proof(result.updated, proof.policy, bound), stopped and bound <= (tolerance or np.inf), not stopped)
