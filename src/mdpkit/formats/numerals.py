@@ -3,9 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
 
-_PLAIN = str.maketrans("\u2212\u2013", "--", "$\u20ac\u00a3\u00a5\u20b9")
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.foundations.errors import ModelError
+
+_MISSING = frozenset(["", "NA", "N/A", "#N/A", "NULL", "null", "None"])  # among numbers only: they are fine names
+_PLAIN = str.maketrans("\u2212\u2013\uff0d\uff0e", "---.", "$\u20ac\u00a3\u00a5\u20b9")
 _OTHER = {".": ",", ",": "."}
 _SPACED = re.compile("(?<=\\d)[ \u00a0\u202f\u2009'\u2019](?=\\d{3}(?!\\d))")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{_OTHER[mark]}\d*)?") for mark in _OTHER}
@@ -27,6 +34,8 @@ def read_number(text: str, decimal: str) -> float | None:
         return int(fraction[1]) / int(fraction[2])
     if text[:1] == "(" and text[-1] == ")":  # an accountant's minus
         text = "-" + text[1:-1].strip()
+    elif text[-1:] == "-":
+        text = "-" + text[:-1]
     text, scale = (text[:-1].strip(), "e-2") if text[-1:] == "%" else (text, "")
     text = re.sub(r"^([+-])\s+", r"\1", text)
     if group in text and not _GROUPED[group].fullmatch(text):
@@ -37,7 +46,7 @@ def read_number(text: str, decimal: str) -> float | None:
         return None
 
 
-def decimal_marks(texts: Iterable[str]) -> set[str]:
+def _decimal_marks(texts: Iterable[str]) -> set[str]:
     """The marks that some cell can only be read with. `1,234` proves neither."""
     proven: set[str] = set()
     for text in texts:
@@ -46,3 +55,47 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
             if doubtful and read_number(text, other) is None and read_number(text, mark) is not None:
                 proven.add(mark)
     return proven
+
+
+def _readings(text: str, marks: set[str], separator: str) -> list[float]:
+    """The numbers that `text` could be, given the decimal marks that other cells prove."""
+    if text in _MISSING:
+        return [np.nan]
+    if not marks and separator != ";" and "," not in text:
+        marks = {"."}
+    found = [value for mark in marks or ".," if (value := read_number(text, mark)) is not None]
+    return sorted(found) if len(found) == 2 and abs(found[0] - found[1]) > 0 else found[:1]
+
+
+def read_numbers(
+    columns: Mapping[str, tuple[NDArray[np.intp], list[str]]],
+    numeric: Collection[str],
+    place: Callable[[int], str],
+    decimal: str | None,
+    separator: str,
+) -> dict[str, NDArray[Any]]:
+    """Columns, given as codes and distinct texts, as numbers. One that is not `numeric` may stay text.
+
+    A column's own cells settle its decimal mark, or else those of the numeric columns do.
+    """
+    marks = {header: {decimal} if decimal else _decimal_marks(texts) for header, (_, texts) in columns.items()}
+    shared = {mark for header in marks if header in numeric for mark in marks[header]}
+    result: dict[str, NDArray[Any]] = {}
+    for header, (codes, texts) in columns.items():
+        values: list[Any] = []
+        for text in texts:
+            if len(readings := _readings(text, marks[header] or shared, separator)) != 1:
+                break
+            values += readings
+        if len(values) == len(texts):
+            whole = header not in numeric and all(re.fullmatch(r"-?\d{1,18}", text) for text in texts)
+            result[header] = np.array(list(map(int, texts)) if whole else values)[codes]
+        elif header not in numeric:
+            result[header] = np.array([text or None for text in texts], object)[codes]
+        else:
+            fault = ". Give a number."
+            if readings:
+                fault = f", which could be {readings[0]:g} or {readings[1]:g}. Give decimal=',' or decimal='.'."
+            row = int((codes == len(values)).argmax())
+            raise ModelError(f"{place(row)}: the cell under {header!r} is {text!r:.60}{fault}")
+    return result

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
-from collections.abc import Callable, Collection
+import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mdpkit.formats.delimited import SAMPLE_ROWS, Body, find_header
-from mdpkit.formats.numerals import decimal_marks, read_number
+from mdpkit.formats.numerals import read_numbers
 from mdpkit.formats.spelling import read_names
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.files import read_text, suffix
@@ -21,7 +23,6 @@ from mdpkit.model.headers import Wanted
 
 _NAMES = (("state", "next_state"), ("action",), ("episode",))  # the columns of a group are typed together
 _NUMBERS = ("probability", "reward", "cost", "duration")
-_MISSING = frozenset(["", "NA", "N/A", "#N/A", "NULL", "null", "None"])  # among numbers only: these are fine names
 
 
 def read_table(
@@ -45,7 +46,8 @@ def read_table(
     if suffix(path) == ".parquet":
         from mdpkit.formats.parquet import read_parquet
 
-        return read_parquet(path, wanted, spelled)
+        table = read_parquet(path, wanted)
+        return table if spelled else _with_names(table)
     if suffix(path) == ".xlsx":
         from mdpkit.formats.workbook import sheet_text
 
@@ -55,7 +57,7 @@ def read_table(
     position = wanted.find(body.header.cells, f"{body.name}, {body.unit} {body.header.line}")
     groups = [group for roles in _NAMES if (group := [position[role] for role in roles if role in position])]
     numbers = [position[role] for role in _NUMBERS if role in position]
-    cells = _without_empty_rows(_cells(body, groups, numbers, decimal), body, list(position.values()))
+    cells = _without_asides(_cells(body, groups, numbers, decimal), body, position)
     if not len(cells):
         raise ModelError(f"{body.name} has a header but no rows. Is the file cut short?")
     rows = cells.index
@@ -64,12 +66,18 @@ def read_table(
         return body.place(int(rows[row]))
 
     for at in range(len(body.header.cells), body.width):
-        for row in np.flatnonzero(cells.pop(at) != "")[:1]:
+        for row in np.flatnonzero(cells[at] != "")[:1]:
             raise body.too_long(place(row))
     headers = _distinct(body.header.cells)
-    columns = _typed(cells, headers, groups, numbers, place, decimal, body.header.separator, spelled)
-    frame = pd.DataFrame(dict(zip(headers, columns, strict=True)), copy=False)
-    return Table(frame, {role: headers[at] for role, at in position.items()}, place)
+    columns = {header: cells[at].to_numpy() for at, header in enumerate(headers)}
+    header = {role: headers[at] for role, at in position.items()}
+    as_text = {role for roles in _NAMES for role in roles if role in header and columns[header[role]].dtype == object}
+    names = {header[role] for role in as_text}
+    others = {key: _factors(column) for key, column in columns.items() if key not in names and column.dtype == object}
+    columns |= read_numbers(others, [headers[at] for at in numbers], place, decimal, body.header.separator)
+    series = {key: pd.Series(column, dtype=column.dtype, copy=False) for key, column in columns.items()}
+    table = Table(pd.DataFrame(series, copy=False), header, place, frozenset(as_text))
+    return _with_names(table, keep_spelling=spelled)
 
 
 def _body(text: str, name: str, unit: str, wanted: Wanted) -> Body:
@@ -110,93 +118,57 @@ def _cells(body: Body, groups: list[list[int]], numbers: list[int], decimal: str
     return cells if (found := needs_text(cells)) <= as_text else body.columns(as_text | found)
 
 
-def _without_empty_rows(cells: pd.DataFrame, body: Body, used: list[int]) -> pd.DataFrame:
-    """Drop rows with nothing in the columns `used`, comments, and repeats of the header, as in files joined up."""
+def _without_asides(cells: pd.DataFrame, body: Body, position: dict[str, int]) -> pd.DataFrame:
+    """Drop rows with nothing in the columns that have roles, comments, a total, and repeats of the header."""
+    used = list(position.values())
     if any(cells[at].dtype != object for at in used):
         return cells
 
-    def rows_with(texts: Callable[[int], Collection[str]], columns: list[int]) -> NDArray[np.intp]:
+    def rows_with(texts: dict[int, str]) -> NDArray[np.intp]:
         rows = np.arange(len(cells))
-        for at in reversed(columns):
+        for at, text in texts.items():
             codes, distinct = pd.factorize(cells[at].to_numpy()[rows])
-            allowed = texts(at)
-            rows = rows[np.array([text.strip().lstrip("\ufeff") in allowed for text in distinct], bool)[codes]]
+            rows = rows[np.array([cell.strip().lstrip("\ufeff") == text for cell in distinct], bool)[codes]]
         return rows
 
-    dropped = [rows_with(lambda at: ("",), used), rows_with(lambda at: (body.header.cells[at],), used)]
-    if b"#" in body.data and len(used) > 2:
-        unfinished = rows_with(lambda at: ("",), [max(used)])
-        dropped.append(unfinished[[str(cell).startswith("#") for cell in cells[0].to_numpy()[unfinished]]])
+    def opening(pattern: str, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        return rows[[re.match(pattern, str(cell), re.IGNORECASE) is not None for cell in cells[0].to_numpy()[rows]]]
+
+    used.sort(key=lambda at: at != position.get("action"))  # it has the fewest distinct cells
+    names = [at for at in used if at and at in map(position.get, ("state", "action", "next_state"))]
+    dropped = [
+        rows_with(dict.fromkeys(used, "")),
+        rows_with({at: body.header.cells[at] for at in used}),
+        opening("#|```", rows_with({at: "" for at in used if at})),
+        opening(r"(grand )?(totals?|sum):?$", rows_with(dict.fromkeys(names, ""))),
+    ]
     return cells.drop(np.concatenate(dropped)) if any(map(len, dropped)) else cells
 
 
-def _typed(
-    cells: pd.DataFrame,
-    headers: list[str],
-    groups: list[list[int]],
-    numbers: list[int],
-    place: Callable[[int], str],
-    decimal: str | None,
-    separator: str,
-    spelled: bool,
-) -> list[Any]:
-    columns: list[Any] = [cells[at].to_numpy() for at in range(len(headers))]
-    for group in groups:
-        if columns[group[0]].dtype == object:
-            for at, column in zip(group, named([columns[at] for at in group], spelled), strict=True):
-                columns[at] = column
-    names = {at for group in groups for at in group}
-    texts = {at: _factors(column) for at, column in enumerate(columns) if at not in names and column.dtype == object}
-    marks = {at: {decimal} if decimal else decimal_marks(distinct) for at, (_, distinct) in texts.items()}
-    shared = set().union(*(marks[at] for at in numbers if at in marks))
-    for at, (codes, distinct) in texts.items():
-        known = marks[at] or shared
-        values = []
-        for code, text in enumerate(distinct):
-            readings = _readings(text, known, separator)
-            if len(readings) != 1:
-                if at in numbers:
-                    raise ModelError(
-                        f"{place(int((codes == code).argmax()))}: the cell under {headers[at]!r} is {text!r:.60}"
-                        + (_AMBIGUOUS.format(*sorted(readings)) if readings else ". Give a number.")
-                    )
-                columns[at] = objects([text or None for text in distinct])[codes]
-                break
-            values.append(readings[0])
+def _factors(column: Any) -> tuple[NDArray[np.intp], list[str]]:
+    """Each cell's position among the distinct texts, without outer spaces and with accents in one form."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return codes, [unicodedata.normalize("NFC", text.strip()) if isinstance(text, str) else "" for text in distinct]
+
+
+def _with_names(table: Table, keep_spelling: bool = False) -> Table:
+    """Turn the columns of text into the names that they spell."""
+    frame = table.frame.copy(deep=False)
+    for group in _NAMES:
+        if not (roles := [role for role in group if role in table.spelled]):
+            continue
+        codes, texts = _factors(np.concatenate([table[role].to_numpy(object) for role in roles]))
+        filled = [text for text in texts if text]
+        names = filled if keep_spelling else read_names(filled)
+        parts: Sequence[Any]
+        if len(filled) == len(texts) and all(type(name) is int and abs(name) < 2**63 for name in names):
+            parts = np.split(np.array(names, np.int64)[codes], len(roles))
         else:
-            columns[at] = np.array(values)[codes]
-            if at not in numbers and all(re.fullmatch(r"-?\d{1,18}", text) for text in distinct):
-                columns[at] = np.array(list(map(int, distinct)))[codes]
-    return columns
-
-
-_AMBIGUOUS = ", which could be {:g} or {:g}. Say which mark is the decimal one: decimal='.' or decimal=','."
-
-
-def _readings(text: str, marks: set[str], separator: str) -> list[float]:
-    """The numbers that `text` could be, given the decimal marks that other cells prove."""
-    if text in _MISSING:
-        return [np.nan]
-    if not marks and separator != ";" and "," not in text:
-        marks = {"."}
-    found = [value for mark in marks or ".," if (value := read_number(text, mark)) is not None]
-    return found if len(found) == 2 and abs(found[0] - found[1]) > 0 else found[:1]
-
-
-def _factors(column: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
-    codes, distinct = pd.factorize(column)
-    return codes, [text.strip() for text in distinct]
-
-
-def named(columns: list[NDArray[Any]], spelled: bool) -> list[Any]:
-    """Columns of text as columns of the names that they spell, all typed alike."""
-    codes, texts = _factors(np.concatenate(columns))
-    filled = [text for text in texts if text]
-    names = filled if spelled else read_names(filled)
-    if len(filled) == len(texts) and all(type(name) is int and abs(name) < 2**63 for name in names):
-        return np.split(np.array(names, np.int64)[codes], len(columns))
-    seen: dict[Any, int] = {}
-    position = np.full(len(texts), -1)
-    position[[bool(text) for text in texts]] = [seen.setdefault(name, len(seen)) for name in names]
-    kind = pd.CategoricalDtype(pd.Index(objects(list(seen)), dtype=object, tupleize_cols=False))
-    return [pd.Categorical.from_codes(part, dtype=kind) for part in np.split(position[codes], len(columns))]
+            seen: dict[Any, int] = {}
+            position = np.full(len(texts), -1)
+            position[[bool(text) for text in texts]] = [seen.setdefault(name, len(seen)) for name in names]
+            kind = pd.CategoricalDtype(pd.Index(objects(list(seen)), dtype=object, tupleize_cols=False))
+            parts = [pd.Categorical.from_codes(part, dtype=kind) for part in np.split(position[codes], len(roles))]
+        for role, part in zip(roles, parts, strict=True):
+            frame[table.header[role]] = part
+    return dataclasses.replace(table, frame=frame, spelled=table.spelled if keep_spelling else frozenset())

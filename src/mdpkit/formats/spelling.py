@@ -9,13 +9,28 @@ from __future__ import annotations
 import ast
 import json
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 FORMULA = ("=", "+", "-", "@")
 _NUMBER = re.compile(r"-?\d[\d.e+-]{0,99}", re.ASCII)
+
+
+class Spelled(NamedTuple):
+    """A column of names, ready to be written."""
+
+    names: Sequence[Any]
+    texts: list[str]  # by name
+    position: NDArray[np.int64]  # by row: the name, or -1 for an empty cell
+
+    def cells(self) -> NDArray[np.object_]:
+        return np.array([*self.texts, ""], object)[self.position]
 
 
 def literal(text: str) -> Any:
@@ -32,7 +47,7 @@ def literal(text: str) -> Any:
     return text
 
 
-def _unmarked(text: str) -> str:
+def unmarked(text: str) -> str:
     """An apostrophe is a mark only where one is needed: 's-Hertogenbosch keeps its own."""
     if text[:1] != "'":
         return text
@@ -45,7 +60,7 @@ def _unmarked(text: str) -> str:
 
 def read_name(text: str) -> Any:
     """The name that a cell spells, taken alone."""
-    return _unmarked(text) if text[:1] == "'" else literal(text)
+    return unmarked(text) if text[:1] == "'" else literal(text)
 
 
 def read_names(texts: Sequence[str]) -> list[Any]:
@@ -53,7 +68,7 @@ def read_names(texts: Sequence[str]) -> list[Any]:
     names = []
     for text in texts:
         if (name := read_name(text)) is text:
-            return [_unmarked(text) for text in texts]
+            return [unmarked(text) for text in texts]
         names.append(name)
     return names
 
@@ -63,11 +78,12 @@ def spell(name: Any, *, marked: bool = False) -> str:
     if type(name) in (int, float, bool):
         return repr(name)
     text = str(name)
-    tidy = text.isprintable() and text == text.strip() != "" and text[0] != '"' and _unmarked(text) is text
+    printable = text.isprintable() and unicodedata.is_normalized("NFC", text)
+    tidy = printable and text == text.strip() != "" and text[0] != '"' and unmarked(text) is text
     marked = marked and isinstance(name, str)
     if tidy and (text.startswith(FORMULA) or (marked and literal(text) is not text)):
         return f"'{text}"
-    return text if tidy and not marked else f"'{json.dumps(text, ensure_ascii=not text.isprintable())}"
+    return text if tidy and not marked else f"'{json.dumps(text, ensure_ascii=not printable)}"
 
 
 def spell_exactly(names: Sequence[Any]) -> list[str] | None:

@@ -14,7 +14,7 @@ from typing import IO
 from mdpkit.foundations.errors import ModelError
 
 MOST_UNPACKED_BYTES = 1 << 30
-_ALWAYS_UNPACKED_BYTES = 1 << 28  # past this, a file must also have a likely ratio to its packed size
+_ALWAYS_UNPACKED_BYTES = 1 << 28
 _MOST_PACKING = 100
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 
@@ -24,7 +24,12 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def check_unpacked(path: Path, size: int, limit: int = MOST_UNPACKED_BYTES) -> None:
+def unpack_limit(path: Path, always: int = _ALWAYS_UNPACKED_BYTES) -> int:
+    """How many bytes a packed file may hold. Past `always`, it must also have a likely ratio to its own size."""
+    return min(MOST_UNPACKED_BYTES, max(always, _MOST_PACKING * path.stat().st_size))
+
+
+def check_unpacked(path: Path, size: int, limit: int) -> None:
     if size > limit:
         raise ModelError(
             f"{path} unpacks to more than {limit >> 20:,} MiB, which is the limit for this file. "
@@ -38,7 +43,7 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     from isal import igzip, isal_zlib
 
-    limit = min(MOST_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, _MOST_PACKING * path.stat().st_size))
+    limit = unpack_limit(path)
     try:
         # The size in the trailer may lie, so a first pass counts the bytes and keeps none.
         with igzip.open(path) as file:

@@ -29,6 +29,7 @@ class Table:
     frame: pd.DataFrame
     header: Mapping[str, Hashable]
     place: Callable[[int], str]  # where the row at a position was written, such as "stock.csv, line 14"
+    spelled: frozenset[str] = frozenset()  # the roles whose names are still text, as a file spells them
 
     def __contains__(self, role: str) -> bool:
         return role in self.header

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Indices, owners
-from mdpkit.foundations.errors import ModelError, listing, nearest
+from mdpkit.foundations.arrays import owners
+from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.model.assembly import assemble, draft_of_outcomes
 from mdpkit.model.columns import Table, table_of
 from mdpkit.model.headers import Wanted
 from mdpkit.model.mdp import MDP
 from mdpkit.model.rows import outcomes_of
 from mdpkit.model.settings import Settings, state_mask, with_defaults
+from mdpkit.model.slips import terminal_notes, twin_notes
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_MOST_CHECKED = 20  # terminal states that are compared with the other names
 
 
 def model_columns(columns: Mapping[str, Hashable] | None) -> Wanted:
@@ -55,6 +53,8 @@ def model_of(table: Table, settings: Settings) -> MDP:
     if ended is not None:  # an outcome that ends needs no next state
         successor = np.where(table.blank("next_state"), state, successor)
     probability = table.numbers("probability")
+    for row in np.flatnonzero(np.isinf(probability))[:1]:
+        table.refuse("probability", row, "is infinite. Give a number from 0 to 1.")
     duration = table.numbers("duration") if "duration" in table else None
     draft = draft_of_outcomes(
         *(states, actions, state, action, successor, probability, table.numbers(payoff)),
@@ -64,6 +64,7 @@ def model_of(table: Table, settings: Settings) -> MDP:
     )
     mdp = assemble(draft, with_defaults(settings, {"minimize": payoff == "cost"}))
 
+    notes = twin_notes(mdp, table, state, successor)
     assumed = mdp.terminal.copy()
     if assumed.any():
         assumed[state] = False
@@ -71,28 +72,8 @@ def model_of(table: Table, settings: Settings) -> MDP:
             assumed &= ~state_mask(states, settings["terminal"], "terminal=")
         entering = np.flatnonzero(assumed[successor] & (probability > 0) & (True if ended is None else ~ended))
         if len(entering):
-            return dataclasses.replace(mdp, notes=_notes(mdp, table, successor, entering))
-    return mdp
-
-
-def _notes(mdp: MDP, table: Table, successor: Indices, entering: NDArray[np.intp]) -> tuple[str, ...]:
-    """Say which states were taken to be terminal, and warn of those that look like typing slips."""
-    assumed, first, count = np.unique(successor[entering], return_index=True, return_counts=True)
-    shown = listing(mdp.states[position] for position in assumed)
-    which = f"state {shown} has" if len(assumed) == 1 else f"{len(assumed):,} states ({shown}) have"
-    notes = [f"The {which} no rows, and so {'is' if len(assumed) == 1 else 'are'} terminal and worth 0."]
-    if not isinstance(mdp.states[assumed[0]], str):
-        return tuple(notes)
-    live = [mdp.states[position] for position in np.flatnonzero(~mdp.terminal)[:2000]]
-    for at in np.argsort(count, kind="stable")[:_MOST_CHECKED]:  # a slip is seldom made twice
-        name = mdp.states[assumed[at]]
-        if (match := nearest(name, live)) is not None:
-            notes.append(f"Is {name!r} a slip for {match!r}? If it is meant to be terminal, list it in terminal=.")
-            # "week 52" after "week 51" is the end of a series, not a slip.
-            if [*filter(str.isdigit, str(name))] == [*filter(str.isdigit, str(match))]:
-                place = table.place(int(entering[first[at]]))
-                warnings.warn(f"{place}: {name!r} has no rows, and so is terminal. {notes[-1]}", stacklevel=4)
-    return tuple(notes)
+            notes += terminal_notes(mdp, table, successor, entering)
+    return dataclasses.replace(mdp, notes=tuple(notes))
 
 
 def outcome_columns(mdp: MDP) -> dict[str, NDArray[Any]]:

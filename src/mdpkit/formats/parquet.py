@@ -1,0 +1,85 @@
+"""Parquet files, through the optional pyarrow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.files import check_unpacked, read_bytes, replacing, unpack_limit
+from mdpkit.model.columns import Table, objects
+from mdpkit.model.headers import Wanted
+
+_ALWAYS_BYTES = 1 << 29  # ten million rows of six columns, however well they pack
+_SPELLED = b"mdpkit.spelled"  # in the metadata of a text column that holds names of other types, such as tuples
+
+
+def _arrow(path: Path) -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise ModelError(f"{path}: Parquet needs pyarrow. Install it with: pip install 'mdpkit[all]'") from None
+    return pyarrow
+
+
+def read_parquet(path: Path, wanted: Wanted) -> Table:
+    """The table, with the file's own types."""
+    arrow = _arrow(path)
+    source = arrow.py_buffer(read_bytes(path))
+    try:
+        file = arrow.parquet.ParquetFile(source)
+        fields = file.schema_arrow
+        position = wanted.find(fields.names, str(path))
+        _check_size(path, file.metadata)
+        # As a dictionary, a long string that fills a column is held once.
+        texts = [field.name for field in fields if field.type in (arrow.string(), arrow.large_string())]
+        content = arrow.parquet.ParquetFile(source, read_dictionary=texts).read()
+        frame = content.replace_schema_metadata().to_pandas(integer_object_nulls=True)
+    except (arrow.ArrowException, OSError, UnicodeError) as error:
+        raise ModelError(f"{path} is not a whole Parquet file ({error}). Copy or save it again.") from None
+    for at in position.values():
+        if arrow.types.is_nested(fields[at].type):  # pandas and Polars save tuples as lists
+            frame.isetitem(at, objects([_frozen(cell) for cell in content.column(at).to_pylist()]))
+    header = {role: fields[at].name for role, at in position.items()}
+    spelled = frozenset(role for role, at in position.items() if _SPELLED in (fields[at].metadata or {}))
+    return Table(frame, header, lambda row: f"{path}, row {row + 1}", spelled)
+
+
+def _check_size(path: Path, metadata: Any) -> None:
+    """Runs of one value pack to nothing, so the count of cells matters as well as the stated size."""
+    size, limit = 0, unpack_limit(path, _ALWAYS_BYTES)
+    for at in range(metadata.num_row_groups):
+        group = metadata.row_group(at)
+        for number in range(group.num_columns):
+            column, width = group.column(number), max(8, metadata.schema.column(number).length or 0)
+            size += max(column.total_uncompressed_size, width * max(column.num_values, group.num_rows))
+        check_unpacked(path, size, limit)
+
+
+def _frozen(cell: Any) -> Any:
+    if isinstance(cell, list | dict):
+        return tuple(map(_frozen, cell.values() if isinstance(cell, dict) else cell))
+    return cell
+
+
+def write_parquet(columns: Mapping[str, Any], path: Path) -> None:
+    """Columns are arrays, or `Spelled` names, which keep their own type if Parquet has it."""
+    arrow = _arrow(path)
+    fields, arrays = [], []
+    for header, column in columns.items():
+        metadata = None
+        if isinstance(column, np.ndarray):
+            array = arrow.array(column)
+        else:
+            kinds = set(map(type, column.names))
+            native = kinds in ({str}, {float}, {bool}) or (kinds == {int} and max(map(abs, column.names)) < 2**63)
+            metadata = None if native else {_SPELLED: b""}
+            taken = arrow.array(column.position, mask=column.position < 0)
+            array = arrow.array(list(column.names) if native else column.texts).take(taken)
+        fields.append(arrow.field(header, array.type, metadata=metadata))
+        arrays.append(array)
+    with replacing(path) as file:
+        arrow.parquet.write_table(arrow.table(arrays, schema=arrow.schema(fields)), file)

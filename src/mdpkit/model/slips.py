@@ -1,0 +1,65 @@
+"""Notes on names in a table that may be typing slips, which would quietly make another model."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from difflib import SequenceMatcher
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.foundations.arrays import Indices
+from mdpkit.foundations.errors import listing, nearest
+from mdpkit.model.columns import Table
+from mdpkit.model.mdp import MDP
+
+_MOST_CHECKED = 20  # terminal states that are compared with the other names
+_MOST_COMPARED = 2000
+
+
+def terminal_notes(mdp: MDP, table: Table, successor: Indices, entering: NDArray[np.intp]) -> list[str]:
+    """Say which states were taken to be terminal, and warn of those that look like typing slips."""
+    assumed, first, count = np.unique(successor[entering], return_index=True, return_counts=True)
+    shown = listing(mdp.states[position] for position in assumed)
+    which = f"state {shown} has" if len(assumed) == 1 else f"{len(assumed):,} states {shown} have"
+    notes = [f"The {which} no rows, and so {'is' if len(assumed) == 1 else 'are'} terminal and worth 0."]
+    live = [mdp.states[position] for position in np.flatnonzero(~mdp.terminal)[:_MOST_COMPARED]]
+    for at in np.argsort(count, kind="stable")[:_MOST_CHECKED]:  # a slip is seldom made twice
+        name = mdp.states[assumed[at]]
+        if isinstance(name, str) and (match := nearest(name, live)) is not None:
+            notes.append(f"Is {name!r} a slip for {match!r}? If it is meant to be terminal, list it in terminal=.")
+            if _looks_like_slip(name.casefold(), str(match).casefold()):
+                _warn(f"{table.place(int(entering[first[at]]))}: {name!r} has no rows, so it is terminal. {notes[-1]}")
+    return notes
+
+
+def _looks_like_slip(name: str, match: str) -> bool:
+    if name != match and re.sub(r"\d+", "0", name) == re.sub(r"\d+", "0", match):  # "week 52" ends a series
+        return False
+    return sorted(name) == sorted(match) or SequenceMatcher(None, name[:200], match[:200]).ratio() >= 0.75
+
+
+def twin_notes(mdp: MDP, table: Table, state: Indices, successor: Indices) -> list[str]:
+    """A slip in the state column makes a state that nothing leads to, and takes an action from the real one."""
+    if not isinstance(mdp.states[0], str):
+        return []
+    entered = np.zeros(mdp.n_states, bool)
+    entered[successor] = True
+    if entered.all():
+        return []
+
+    def bare(position: int) -> str:
+        return str(mdp.states[position]).casefold().replace(" ", "").rstrip(".")
+
+    known = {bare(position): position for position in np.flatnonzero(entered).tolist()}
+    for position in np.flatnonzero(~entered).tolist():
+        if (twin := known.get(bare(position))) is not None:
+            note = f"Nothing leads to state {mdp.states[position]!r}. Is it a slip for {mdp.states[twin]!r}?"
+            _warn(f"{table.place(int((state == position).argmax()))}: {note}")
+            return [note]
+    return []
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=5)
