@@ -45,9 +45,9 @@ def model_of(table: Table, settings: Settings) -> MDP:
         raise ModelError("the table has a header but no rows. Give a row for each outcome.")
     payoff = "cost" if "cost" in table else "reward"
     ended = table.flags("terminated") if "terminated" in table else None
-    for role in table.header:
-        if role != "terminated":
-            table.require(role, excused=ended if role == "next_state" else None)
+    table.require("state")
+    table.require("action")
+    table.require("next_state", excused=ended)
     states, (state, successor) = table.names("state", "state", "next_state")
     actions, (action,) = table.names("action", "action")
     if ended is not None:  # an outcome that ends needs no next state
@@ -102,7 +102,7 @@ def outcome_columns(mdp: MDP) -> dict[str, NDArray[Any]]:
         if column is not None:
             columns[role] = column[outcome]
 
-    # A row of probability 0 offers nothing, but it keeps a name that no other row has, and with -inf it marks ruin.
+    # A row of probability 0 offers nothing, but it keeps a name that no other row has. Ruin is a loop that pays -inf.
     unlisted = store.terminal
     unlisted[columns["next_state"]] = False
     lone = np.flatnonzero(unlisted | np.isinf(value))
@@ -115,6 +115,7 @@ def outcome_columns(mdp: MDP) -> dict[str, NDArray[Any]]:
     action = np.concatenate([np.zeros_like(lone), unused])
     named, action = np.unique([named, action], axis=1)
     extra = {"state": named, "action": action, "next_state": named, payoff: value[named], "duration": 1.0}
+    extra["probability"] = np.isinf(value[named])
     return {
         role: np.append(column, np.broadcast_to(extra.get(role, 0), len(named)).astype(column.dtype))
         for role, column in columns.items()

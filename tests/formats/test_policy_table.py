@@ -1,0 +1,64 @@
+import enum
+
+import pytest
+
+import mdpkit as mk
+from mdpkit.formats.policy_table import read_policy
+
+
+def corridor(states=((0, 0), (0, 1), (0, 2)), actions=("left", "right")):
+    P = [[[1, 0, 0], [1, 0, 0], [0, 0, 0]], [[0, 1, 0], [0, 0, 1], [0, 0, 0]]]
+    return mk.from_arrays(P, [[0, 1], [0, 1], [0, 0]], axes="asn", states=states, actions=actions, discount=0.5)
+
+
+def value(tmp_path, text, mdp):
+    (tmp_path / "p.csv").write_text(text)
+    return mk.evaluate(mdp, read_policy(tmp_path / "p.csv", mdp)).values[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "states", "expected"),
+    [
+        ('state,action\n"(0,0)",Right\n"0, 1", right', None, 1.5),
+        ("My plan\nAction;State\nright;[0, 0]\nleft;(0, 1)\n-;(0, 2)", None, 4 / 3),
+        ("s;a;p\n0,0;right;50%\n0,0;left;0,5\n0,1;right;1", None, 1.0),
+        ("state action\n7 right\n8 right", ["007", "008", "009"], 1.5),
+        ("state,action\n1.0,right\n2.0,right", [1, 2, 3], 1.5),
+        ("state,action\na,right\nA,left", ["a", "A", "b"], 4 / 3),
+    ],
+)
+def test_policies_typed_by_hand(tmp_path, text, states, expected):
+    assert value(tmp_path, text, corridor(states) if states else corridor()) == pytest.approx(expected)
+
+
+def test_integer_actions_are_names_and_not_positions(tmp_path):
+    assert value(tmp_path, "s,a\n0,0\n1,0", corridor([0, 1, 2], [1, 0])) == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("ab,right\nb,rigt", "line 3: there is no action 'rigt'. Did you mean 'right'"),
+        ("ab,right\nx,left", "line 3: there is no state 'x'"),
+        ("Ab,right", "line 2: there is no state 'Ab'"),
+        ("ab,right\nab,left", "line 3: state 'ab' is listed again"),
+        ("ab,right", "p.csv: the policy has no action for state 'b'"),
+    ],
+)
+def test_faults_are_placed(tmp_path, rows, message):
+    with pytest.raises(mk.ModelError, match=message):
+        value(tmp_path, "state,action\n" + rows, corridor(["ab", "b", "AB"]))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
+def test_names_of_any_type_are_read_back(tmp_path, suffix):
+    mdp = corridor(list(enum.Enum("Room", "HALL STAIRS EXIT")), ["None", None])
+    mk.save(mk.solve(mdp), tmp_path / f"p{suffix}")
+    assert mk.evaluate(mdp, read_policy(tmp_path / f"p{suffix}", mdp)).values[0] == pytest.approx(1.5)
+
+
+def test_what_is_written(tmp_path):
+    mk.save(mk.solve(corridor(["a", "b", "c"])), tmp_path / "p.csv")
+    rows = [line.split(",") for line in (tmp_path / "p.csv").read_text().splitlines()]
+    assert [row[:2] for row in rows] == [["state", "action"], ["a", "right"], ["b", "right"], ["c", ""]]
+    assert [float(row[2]) for row in rows[1:]] == pytest.approx([1.5, 1, 0])
