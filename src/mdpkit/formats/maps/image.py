@@ -32,7 +32,7 @@ def pixels(path: Path, upright: bool = False) -> tuple[NDArray[np.uint8], Mask]:
 
     `upright` turns a photograph or scan the way that viewers show it.
     """
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     content = io.BytesIO(read_bytes(path))
     try:
@@ -46,7 +46,7 @@ def pixels(path: Path, upright: bool = False) -> tuple[NDArray[np.uint8], Mask]:
         raise
     except Image.DecompressionBombError:
         raise ModelError(f"the image has more than {MOST_CELLS:,} pixels, which is the limit. Crop it.") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ModelError("the file is not a PNG, PGM, BMP, JPEG, GIF or TIFF image. Save it again as PNG.") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise ModelError(f"the image is cut or damaged ({error}). Copy or save it again.") from None

@@ -37,7 +37,7 @@ def parse(lines: list[Line], legend: Mapping[str, Cell]) -> Grid:
     edges, rooms = text[::2], text[1::2]
     corner = among(edges[0], "+")
     if corner.sum() == 2:  # the top may be one plain line
-        corner = among(edges, "+").any(axis=0)
+        corner = among(edges, "+").max(axis=0)
     corners, columns = np.flatnonzero(corner), np.arange(text.shape[1])
     outside = (columns < corners[0]) | (columns > corners[-1])
     refuse((outside | (corner & np.roll(corner, 1) & (columns > 0)))[None] & ~among(edges, " "), 0, _OUT_OF_LINE)
