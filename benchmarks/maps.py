@@ -59,7 +59,9 @@ def graph_of(free: np.ndarray, moves: int) -> Any:
 
     steps = [(-1, 0), (0, 1), (1, 0), (0, -1), (-1, 1), (1, 1), (1, -1), (-1, -1)][:moves]
     target = np.stack([shifted(*step) for step in steps], axis=1)
-    is_open = (target >= 0) & np.stack([(shifted(down, 0) >= 0) & (shifted(0, across) >= 0) for down, across in steps], 1)
+    is_open = (target >= 0) & np.stack(
+        [(shifted(down, 0) >= 0) & (shifted(0, across) >= 0) for down, across in steps], 1
+    )
     lengths = np.broadcast_to(np.hypot(*np.transpose(steps)), target.shape)
     first = np.append(0, is_open.sum(axis=1).cumsum()).astype(np.int32)
     return csr_array((lengths[is_open], target[is_open], first), shape=(len(target), len(target)))

@@ -24,7 +24,7 @@ _ENDINGS = {
     "goal": "reaches the goal at {}",
     "end": "ends at {}",
     "restart": "is sent back to the start from {}",
-    "blocked": "pushes against a wall at {}",
+    "blocked": "stops at {}, pushing against a wall,",
     "loop": "comes round to {} again",
     "unreachable": "has no way to a goal from {}",
 }
@@ -140,7 +140,7 @@ class Route:
         ending = _ENDINGS[self.ending].format(self._spelled(self.cells[-1]))
         if not self.actions:
             already = f"starts at its end, {self._spelled(self.cells[0])}"
-            return f"The route {already if self.ending in ('goal', 'end') else ending}."
+            return f"The route {already if self.ending in ('goal', 'end') else ending.rstrip(',')}."
         legs = [f"{action} {len(list(run))}" for action, run in groupby(self.actions)]
         if len(legs) > most_legs + 1:
             last = most_legs // 3
@@ -148,7 +148,9 @@ class Route:
         return f"The route from {self._spelled(self.cells[0])} {ending} after {steps}:\n  {', '.join(legs)}"
 
     def _spelled(self, cell: Place) -> str:
-        return str(cell) if self.grid.origin is None else "{} [x {:.2f}, y {:.2f}]".format(cell, *self.grid.position(cell))
+        return (
+            str(cell) if self.grid.origin is None else "{} [x {:.2f}, y {:.2f}]".format(cell, *self.grid.position(cell))
+        )
 
     def __str__(self) -> str:
         return self.summary()

@@ -180,6 +180,7 @@ class Grid:
         `"others"` or to one of the two `"sides"`. A blocked move stays put, and costs the step plus `wall_penalty`.
         """
         motion = Motion(moves, slip, slip_to, wall_penalty, step_reward)
+        navigation.check_size(self, motion)
         goals = navigation.chosen(self, "goal", goal, goal_xy, self.goals)
         origin = navigation.starting(self, start, start_xy)
         return navigation.model(

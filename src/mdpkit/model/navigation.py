@@ -20,7 +20,18 @@ from mdpkit.model.storage import Rows, Store
 if TYPE_CHECKING:
     from mdpkit.model.grid import Grid
 
+MOST_STATES = 30_000_000
 MOST_OUTCOMES = 500_000_000
+
+
+def check_size(grid: Grid, motion: Motion) -> None:
+    n_states = int(np.count_nonzero(grid.free))
+    n_outcomes = n_states * motion.spread()[0].size
+    if n_states > MOST_STATES or n_outcomes > MOST_OUTCOMES:
+        raise ModelError(
+            f"the model would have {n_states:,} states and {n_outcomes:,} outcomes, and the limits are "
+            f"{MOST_STATES:,} and {MOST_OUTCOMES:,}. Use a coarser map, 4 moves or slip_to='sides'."
+        )
 
 
 def nearest(grid: Grid, cell: Place, with_point: bool) -> str:
@@ -101,11 +112,6 @@ def model(grid: Grid, motion: Motion, goals: Mask | None, start: Floats | None, 
     """The model with these goals and this start, both by state."""
     states, minimize, discount = grid.cells, motion.step_reward is None, settings["discount"]
     discount = 1.0 if discount is None else check_discount(discount)
-    if (size := len(states) * motion.spread()[0].size) > MOST_OUTCOMES:
-        raise ModelError(
-            f"the model would have {size:,} outcomes, and the limit is {MOST_OUTCOMES:,}. "
-            "Use a coarser map, 4 moves or slip_to='sides'."
-        )
     ends, terminal_value = terminal_states(states, settings["terminal"], minimize)
     masks, bonus, restarts = _legend(grid, ends)
     if goals is None and not ends.any() and bonus is None:
@@ -138,7 +144,9 @@ def model(grid: Grid, motion: Motion, goals: Mask | None, start: Floats | None, 
     action = np.tile(np.arange(motion.moves, dtype=np.uint32), len(live))
     store = Store(first_choice, action, reward, row, rows, terminal_value, outcome_reward)
     actions = Names(tuple(STEPS)[: motion.moves], "action")
-    return MDP(states, actions, store, discount, minimize, start, masks, grid=grid)
+    unit = "map units" if grid.origin is None else "m"
+    notes = (f"Steps are measured in cells of {grid.resolution:g} {unit}.",) if grid.resolution != 1 else ()
+    return MDP(states, actions, store, discount, minimize, start, masks, notes=notes, grid=grid)
 
 
 def _legend(grid: Grid, ends: Mask) -> tuple[dict[str, Mask], Floats | None, Mask]:

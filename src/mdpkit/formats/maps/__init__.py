@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mdpkit.formats.maps import cell_text, image, moving_ai, ros, wall_text
-from mdpkit.formats.maps.drawing import Line, is_caption, numbered, without_captions
+from mdpkit.formats.maps.drawing import is_caption, numbered, without_captions
 from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.foundations.files import read_text, suffix
 from mdpkit.model.grid import Grid
@@ -39,13 +40,16 @@ def read(path: Path, **options: Any) -> MDP:
 
 
 def is_map(path: Path) -> bool:
-    """Whether a text file is a drawing, and not a table: a table has a line with several words or numbers in it."""
-    try:
-        lines = [line for line in numbered(read_text(path)[: 1 << 16]) if line.text.strip()]
-    except UnicodeError:
-        return False
-    drawn = [line for line in lines if not is_caption(line.text, {})]
-    return moving_ai.recognises(lines) or (bool(drawn) and not any(map(cell_text.is_record, drawn[:-1] or drawn)))
+    """Whether a text file is a drawing, and not a table: more of its first lines are rows of cells than are records."""
+    lines = [line for line in numbered(read_text(path)[: 1 << 16]) if line.text.strip()]
+    records = drawn = 0
+    for line in lines:
+        fields = re.findall(r'[^\s,;|"]+', line.text)
+        if len(fields) >= 3 and any(re.fullmatch(r"[-+]?\.?\d[\d.eE+-]*", field) for field in fields):
+            records += 1
+        elif re.search(r"[^-=\s,;]", line.text) and not (len(fields) > 1 and is_caption(line.text, {})):
+            drawn += 1
+    return moving_ai.recognises(lines) or drawn > records
 
 
 def read_grid(
@@ -71,8 +75,6 @@ def read_grid(
         if not message.startswith(str(path)):
             message = f"{path}{', ' if message.startswith('line ') else ': '}{message}"
         raise ModelError(message) from None
-    except UnicodeError:
-        raise ModelError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}.") from None
 
@@ -84,7 +86,7 @@ def parse_grid(text: str, legend: Mapping[str, Cell] | None, resolution: float |
     legend, lines = check_legend(legend), numbered(text)
     if moving_ai.recognises(lines):
         return _scaled(moving_ai.parse(lines, legend), resolution)
-    drawn: list[Line] = without_captions(lines, legend)
+    drawn = without_captions(lines, legend)
     kind = wall_text if wall_text.recognises(drawn, legend) else cell_text
     return _scaled(kind.parse(drawn, legend), resolution)
 

@@ -6,7 +6,6 @@ only where spaces are its floor and no wall shuts them out.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
 from mdpkit.formats.maps.drawing import PLAIN, Line, code_points, grid_of, indentation
@@ -14,40 +13,25 @@ from mdpkit.foundations.errors import ModelError
 from mdpkit.model.grid import Grid
 from mdpkit.model.legend import Cell
 
-
-def is_record(line: Line) -> bool:
-    """Whether a line reads as a row of a table: three or more fields, two of them numbers."""
-    fields = re.split(r"[\s,;|]+", line.text.replace('"', "").strip())
-    return len(fields) >= 3 and sum(re.fullmatch(r"[-+]?\.?\d[\d.e+-]*", field) is not None for field in fields) >= 2
+_INDENT = 4  # so many blanks before every line are indentation, whatever the floor
 
 
 def parse(lines: list[Line], legend: Mapping[str, Cell]) -> Grid:
     lines = _joined(lines, legend)
     drawn, margin = [line for line in lines if line.text.strip()], indentation(lines)
     rows = [line.text[margin:].rstrip() for line in drawn]
-    width = max(map(len, rows))
-    walled_left = all(row[0] == "#" for row in rows)
-    walled_right = all(row[-1] == "#" for row in rows)
-    spaced = any(" " in row for row in rows) or not any("." in row for row in rows)
-    if not spaced or (walled_left and walled_right):
-        _check_lengths(drawn, rows, width, spaced)
-    else:
-        margin = margin if walled_left else 0
-        whole = {len(line.text) - margin for line in drawn}
-        walled_right &= min(map(len, rows)) == width
-        width = (
-            whole.pop()
-            if len(whole) == 1 and not walled_right
-            else max(len(line.text.rstrip()) for line in drawn) - margin
-        )
-        for line in lines:
-            if drawn[0].number < line.number < drawn[-1].number and not line.text and not walled_left:
-                raise ModelError(
-                    f"line {line.number} is empty. Delete it or, for a row of free cells, draw it with dots."
-                )
-        drawn = [line for line in lines if line.text.strip() or (not walled_left and _is_row(line, drawn, width))]
+    seen = set().union(*rows)
+    spaced = " " in seen or seen <= set("#SsGg")
+    walled_left, walled_right = (all(row[end] == "#" for row in rows) for end in (0, -1))
+    is_open = spaced and not (walled_left and walled_right)
+    if is_open and not walled_left:
+        margin = margin if margin >= _INDENT or drawn[0].text.startswith("\t") else 0
+        drawn = _with_blank_rows(lines, drawn)
         rows = [line.text[margin:].rstrip() for line in drawn]
-        _check_lengths(drawn, rows, width, spaced)
+    width, whole = max(map(len, rows)), {len(line.text) - margin for line in drawn}
+    _check_lengths(drawn, rows, width, spaced)
+    if is_open and len(whole) == 1 and not (walled_right and min(map(len, rows)) == width):
+        width = whole.pop()
 
     def place(row: int, column: int) -> str:
         return f"line {drawn[row].number}, column {margin + column + 1}"
@@ -55,8 +39,13 @@ def parse(lines: list[Line], legend: Mapping[str, Cell]) -> Grid:
     return grid_of(code_points(rows, width), PLAIN, legend, place)
 
 
-def _is_row(blank: Line, drawn: list[Line], width: int) -> bool:
-    return drawn[0].number < blank.number < drawn[-1].number or blank.text == " " * width
+def _with_blank_rows(lines: list[Line], drawn: list[Line]) -> list[Line]:
+    """The rows of an open map: with lines of spaces inside it, and those of its full width round it."""
+    inside, blank = range(drawn[0].number, drawn[-1].number + 1), " " * max(len(line.text) for line in drawn)
+    for line in lines:
+        if line.number in inside and not line.text:
+            raise ModelError(f"line {line.number} is empty. Delete it or, for a row of free cells, draw it with dots.")
+    return [line for line in lines if line.number in inside or line.text == blank]
 
 
 def _check_lengths(lines: list[Line], rows: list[str], width: int, spaced: bool) -> None:

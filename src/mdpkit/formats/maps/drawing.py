@@ -52,14 +52,12 @@ def without_captions(lines: list[Line], legend: Mapping[str, Cell]) -> list[Line
     drawn = sorted({at for at, line in enumerate(lines) if line.text.strip()} - set(captions))
     if not drawn and not captions:
         raise ModelError("the map is empty.")
-    # A line as long as the row next to it may be a row whose characters the legend lacks, so it stays to be refused.
-    if not drawn or any(
-        len(lines[edge + side].text.strip()) == len(lines[edge].text.strip())
-        and " " not in lines[edge + side].text.strip()
-        for edge, side in ((drawn[0], -1), (drawn[-1], 1))
-        if edge + side in captions
-    ):
+    if not drawn:
         return lines
+    # A line as long as the row next to it may be a row whose characters the legend lacks, so it stays to be refused.
+    for edge, beside in ((drawn[0], drawn[0] - 1), (drawn[-1], drawn[-1] + 1)):
+        if beside in captions and len(lines[beside].text.strip()) == len(lines[edge].text.strip()):
+            return lines
     begin = max((at + 1 for at in captions if at < drawn[0]), default=0)
     return lines[begin : min((at for at in captions if at > drawn[-1]), default=len(lines))]
 

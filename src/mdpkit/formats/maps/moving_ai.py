@@ -43,7 +43,7 @@ def _size(header: list[Line], key: str) -> int:
     for line in header:
         name, *value = line.text.lower().split()
         if name == key:
-            if not re.fullmatch(r"0*[1-9][0-9]{0,29}", "".join(value[:2]) if len(value) == 1 else ""):
+            if not re.fullmatch(r"0*[1-9][0-9]{0,29}", " ".join(value)):
                 raise ModelError(
                     f"line {line.number}: the {key} must be a whole number above 0, not {line.text[:50]!r}."
                 )

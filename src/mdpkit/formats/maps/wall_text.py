@@ -9,10 +9,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from mdpkit.formats.maps.drawing import PLAIN, Line, among, code_points, grid_of, indentation
-from mdpkit.foundations.arrays import Mask
+from mdpkit.foundations.arrays import Indices, Integers, Mask
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.grid import Grid
 from mdpkit.model.legend import Cell
+
+EDGES, ROOMS = 0, 1  # the first line of corners, and the first line of cells
 
 
 def recognises(lines: list[Line], legend: Mapping[str, Cell]) -> bool:
@@ -22,63 +24,67 @@ def recognises(lines: list[Line], legend: Mapping[str, Cell]) -> bool:
     return re.fullmatch(r"\+[-+ ]+", top) is not None
 
 
-def parse(lines: list[Line], legend: Mapping[str, Cell]) -> Grid:
-    lines = [line for line in lines if line.text.strip()]
-    margin = indentation(lines)
-    rows = [line.text[margin:].rstrip() for line in lines]
-    text = code_points(rows, max(map(len, rows)))
+class _Maze:
+    """The drawing as two arrays of characters, and the columns that its corners are in."""
 
-    def refuse(faults: Mask, first: int, cause: str) -> None:
-        """`faults` covers every second line, from `first` on."""
+    def __init__(self, lines: list[Line]) -> None:
+        self.lines = [line for line in lines if line.text.strip()]
+        self.margin = indentation(self.lines)
+        rows = [line.text[self.margin :].rstrip() for line in self.lines]
+        text = code_points(rows, max(map(len, rows)))
+        self.edges, self.rooms = text[EDGES::2], text[ROOMS::2]
+        plus = among(self.edges, "+")
+        self.is_corner: Mask = plus.max(axis=0) if plus[0].sum() == 2 else plus[0]  # the top may be one plain line
+        self.corners = np.flatnonzero(self.is_corner)
+
+    def place(self, first: int, row: int, column: int) -> str:
+        return f"line {self.lines[first + 2 * row].number}, column {self.margin + column + 1}"
+
+    def refuse(self, first: int, faults: Mask, cause: str) -> None:
         if faults.any():
-            row, column = divmod(int(faults.argmax()), faults.shape[1])
-            raise ModelError(f"line {lines[first + 2 * row].number}, column {margin + column + 1}: {cause}")
+            raise ModelError(f"{self.place(first, *divmod(int(faults.argmax()), faults.shape[1]))}: {cause}")
 
-    edges, rooms = text[::2], text[1::2]
-    corner = among(edges[0], "+")
-    if corner.sum() == 2:  # the top may be one plain line
-        corner = among(edges, "+").max(axis=0)
-    corners, columns = np.flatnonzero(corner), np.arange(text.shape[1])
-    outside = (columns < corners[0]) | (columns > corners[-1])
-    refuse((outside | (corner & np.roll(corner, 1) & (columns > 0)))[None] & ~among(edges, " "), 0, _OUT_OF_LINE)
-    refuse(outside & ~among(rooms, " "), 1, _OUT_OF_LINE)
-    refuse((columns == corners[0]) & ~among(edges, "+") & ~among(edges, "|" if corner.sum() > 2 else ""), 0, _ALTERNATE)
-    refuse(~np.where(corner, among(edges, "+-| "), among(edges, "- ")), 0, "expected '-' or a space between corners.")
-    refuse(
-        np.where(corner, ~among(rooms, "| "), among(rooms, "|")),
-        1,
-        "only '|' or a space may stand below a '+', and '|' nowhere else.",
-    )
-    refuse((columns == corners[-1]) & among(edges, " "), 0, "the line stops short of the last corner. Is the file cut?")
-    if len(lines) % 2 == 0 or len(lines) < 3 or len(corners) < 2:
-        raise ModelError(f"line {lines[-1].number}: the maze has no bottom line of '+' and '-'. Is the file cut?")
+    def check_frame(self) -> None:
+        edges, rooms, is_corner, columns = self.edges, self.rooms, self.is_corner, np.arange(len(self.is_corner))
+        left, right = self.corners[[0, -1]]
+        outside, squeezed = (columns < left) | (columns > right), np.isin(columns - 1, self.corners) & is_corner
+        crooked, turns = "this does not line up with the corners.", "Lines of corners and of cells must take turns."
+        self.refuse(EDGES, (outside | squeezed) & ~among(edges, " "), crooked)
+        self.refuse(ROOMS, outside & ~among(rooms, " "), crooked)
+        self.refuse(EDGES, (columns == left) & ~among(edges, "+|"), f"expected a '+'. {turns}")
+        self.refuse(ROOMS, is_corner & among(rooms, "+"), f"expected a line of cells. {turns}")
+        self.refuse(EDGES, ~among(edges, "- ") & ~(is_corner & among(edges, "+|")), "expected '-' or a space.")
+        self.refuse(ROOMS, is_corner & ~among(rooms, "| "), "only '|' or a space may stand below a '+'.")
+        self.refuse(ROOMS, ~is_corner & among(rooms, "|"), crooked)
+        self.refuse(EDGES, (columns == right) & among(edges, " "), "the last corner is missing. Is the file cut?")
+        if len(self.lines) % 2 == 0 or len(self.lines) < 3 or left == right:
+            raise ModelError(f"line {self.lines[-1].number}: the maze has no bottom line of '+' and '-'. Is it cut?")
 
-    def count(found: Mask) -> np.ndarray:
-        """How many are found in each cell's width."""
-        return np.add.reduceat((found & ~corner)[:, : corners[-1]], corners[:-1], axis=1, dtype=np.int32)
+    def largest(self, by_column: Indices | Mask) -> Integers:
+        """The largest entry between each corner and the next."""
+        inside = (by_column * ~self.is_corner)[:, : self.corners[-1]]
+        return np.maximum.reduceat(inside, self.corners[:-1], axis=1)
 
-    def widened(by_cell: Mask) -> Mask:
-        by_column = np.zeros((len(by_cell), len(columns)), bool)
-        by_column[:, corners[:-1] + 1] = by_cell
-        return by_column
+    def widened(self, by_cell: Integers) -> Integers:
+        """Each cell's entry in every column of it."""
+        return by_cell[:, np.clip(np.cumsum(self.is_corner) - 1, 0, len(self.corners) - 2)]
 
-    dashes, marked = count(among(edges, "-")), ~among(rooms, PLAIN.floor) & ~corner
-    refuse(widened((dashes > 0) & (dashes < np.diff(corners) - 1)), 0, "the wall is only partly drawn.")
-    gaps = int((dashes[-1] == 0).sum())
-    if gaps > max(2, dashes.shape[1] // 2) and dashes[0].any():
-        raise ModelError(f"line {lines[-1].number}: the bottom of the maze is mostly open. Is the file cut?")
-    inside = np.where(marked, rooms, 0)[:, : corners[-1]]
-    symbols = np.maximum.reduceat(inside, corners[:-1], axis=1)
-    mixed = marked[:, : corners[-1]] & (inside != symbols[:, np.maximum(np.cumsum(corner)[: corners[-1]] - 1, 0)])
-    refuse(mixed, 1, "the cell holds two different marks. Keep one.")
+
+def parse(lines: list[Line], legend: Mapping[str, Cell]) -> Grid:
+    maze = _Maze(lines)
+    maze.check_frame()
+    closed, inside = maze.largest(among(maze.edges, "-")) > 0, ~maze.is_corner
+    inside[: maze.corners[0]] = inside[maze.corners[-1] :] = False
+    maze.refuse(EDGES, inside & among(maze.edges, " ") & (maze.widened(closed) > 0), "the wall is only partly drawn.")
+    if (~closed[-1]).sum() > max(2, closed.shape[1] // 2) and closed[0].any():
+        raise ModelError(f"line {maze.lines[-1].number}: the bottom of the maze is mostly open. Is the file cut?")
+
+    marked = inside & ~among(maze.rooms, " " if "." in legend else PLAIN.floor)
+    symbols = np.maximum(maze.largest(maze.rooms * marked), ord(" ") * (maze.largest(marked) == 0)).astype(np.uint32)
+    maze.refuse(ROOMS, marked & (maze.rooms != maze.widened(symbols)), "the cell holds two different marks. Keep one.")
 
     def place(row: int, column: int) -> str:
-        offset = int(marked[row, corners[column] :].argmax())
-        return f"line {lines[2 * row + 1].number}, column {margin + corners[column] + offset + 1}"
+        return maze.place(ROOMS, row, maze.corners[column] + marked[row, maze.corners[column] :].argmax())
 
-    grid = grid_of(np.where(symbols == 0, np.uint32(ord(" ")), symbols), PLAIN, legend, place)
-    return dataclasses.replace(grid, wall_right=among(rooms[:, corners[1:]], "|"), wall_below=dashes[1:] > 0)
-
-
-_OUT_OF_LINE = "this does not line up with the corners in the top line."
-_ALTERNATE = "expected a '+'. Lines of corners and lines of cells must take turns."
+    grid = grid_of(symbols, PLAIN, legend, place)
+    return dataclasses.replace(grid, wall_right=among(maze.rooms[:, maze.corners[1:]], "|"), wall_below=closed[1:])
