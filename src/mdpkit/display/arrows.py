@@ -175,7 +175,8 @@ def route(solution: Solution, start: Any = None) -> Route:
         state = mdp.states.index(tuple(start) if isinstance(start, list | np.ndarray) else start)
     table, terminal, lost = neighbours(grid, mdp.n_actions), mdp.terminal, _lost(solution, grid)
     restarts = [entry for entry, cell in enumerate(grid.legend.values(), 1) if cell.restart]
-    states, seen = [state], set()
+    states = [state]
+    seen: set[int] = set()
     ending: Ending | None = None
     while ending is None:
         after = int(table[state, solution.policy[state]])

@@ -93,6 +93,7 @@ def test_moving_ai_has_no_start_or_goal_and_x_is_the_column():
     [
         ("\n\n", "empty"),
         ("###", "no free cell"),
+        (",,\n,,", "line 1, column 1: ','"),
         ("S..\n.x.\n..G", "line 2, column 2: 'x' is not a known cell"),
         ("abc\n...\nS.G", "line 1, column 1: 'a'"),
         ("a b c\n.....\nS...G", "line 1, column 1: 'a'"),
@@ -102,7 +103,7 @@ def test_moving_ai_has_no_start_or_goal_and_x_is_the_column():
         ("S #\n\n# G", "line 2 is empty"),
         (BETWEEN[:-11], "line 4: the maze has no bottom"),
         (BETWEEN[:-4], "line 5, column 10: .* cut"),
-        (BETWEEN.replace("S    |G |", "S   |G  |"), r"line 2, column 6: only '\|'"),
+        (BETWEEN.replace("S    |G |", "S   |G  |"), r"line 2, column 7: only '\|'"),
         (BETWEEN.replace("+  +--+  +\n", ""), "line 4, column 1: .*take turns"),
         (BETWEEN.replace("+  +--+", "+  +- +"), "line 3, column 6: the wall is only partly drawn"),
         (BETWEEN.replace("G ", "GS"), "line 2, column 8: the cell holds two"),

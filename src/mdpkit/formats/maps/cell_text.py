@@ -67,7 +67,7 @@ def _joined(lines: list[Line], legend: Mapping[str, Cell]) -> list[Line]:
     for separator in "\t,;":
         if separator not in legend and all(separator in line.text for line in drawn):
             table = [[field.strip(' "') for field in line.text.split(separator)] for line in drawn]
-            if all(len(field) <= 1 for fields in table for field in fields):
+            if max(len(field) for fields in table for field in fields) == 1:
                 return [
                     Line(line.number, "".join(field or " " for field in fields))
                     for line, fields in zip(drawn, table, strict=True)

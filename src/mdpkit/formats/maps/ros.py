@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -65,9 +66,7 @@ class _Header:
             value = str(value)
         return number(value, self.place(key), **bounds)
 
-    def choice(self, key: str, choices: Any, default: str) -> str:
-        if key not in self.nodes and nearest(key, self.nodes.keys() - set(_KEYS)) is None:
-            return default
+    def choice(self, key: str, choices: Collection[str]) -> str:
         if (value := self.text(key).lower()) not in choices:
             raise ModelError(f"{self.place(key)} must be one of {', '.join(choices)}, not {value[:50]!r}.")
         return value
@@ -82,8 +81,10 @@ def read(path: Path, enter_unknown: bool) -> Grid:
     free_at, occupied_at = (header.number(key, least=0, most=1) for key in ("free_thresh", "occupied_thresh"))
     if free_at > occupied_at:
         raise ModelError(f"{header.place('free_thresh')} is above occupied_thresh. Are they swapped?")
-    mode = header.choice("mode", ("trinary", "scale", "raw"), "trinary")
-    occupancy, free, wall = _by_grey(mode, _FLAGS[header.choice("negate", _FLAGS, "0")], free_at, occupied_at)
+    mode = header.choice("mode", ("trinary", "scale", "raw")) if "mode" in header.nodes else "trinary"
+    # Nav2 requires negate. Here it may be left out, but not misspelt, which would turn the map inside out.
+    negate = any(key.startswith("neg") for key in header.nodes) and _FLAGS[header.choice("negate", _FLAGS)]
+    occupancy, free, wall = _by_grey(mode, negate, free_at, occupied_at)
 
     file = path.parent / os.path.expanduser(name.replace("\\", "/"))
     if not os.path.isfile(file):

@@ -65,7 +65,7 @@ class _Maze:
         inside = (by_column * ~self.is_corner)[:, : self.corners[-1]]
         return np.maximum.reduceat(inside, self.corners[:-1], axis=1)
 
-    def widened(self, by_cell: Integers) -> Integers:
+    def widened(self, by_cell: Indices | Mask) -> Indices | Mask:
         """Each cell's entry in every column of it."""
         return by_cell[:, np.clip(np.cumsum(self.is_corner) - 1, 0, len(self.corners) - 2)]
 
