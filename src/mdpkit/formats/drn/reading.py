@@ -13,13 +13,14 @@ import numpy as np
 
 from mdpkit.formats.drn.header import Header, split
 from mdpkit.formats.drn.scanning import ACTION, OUTCOME, STATE, Lines, scan
+from mdpkit.formats.margin import Margin
 from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Indices, Integers, Mask, indices
 from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.foundations.files import read_text
 from mdpkit.model.assembly import Draft, assemble
 from mdpkit.model.mdp import MDP
-from mdpkit.model.names import Names, encode, in_order
-from mdpkit.model.settings import Settings, with_defaults
+from mdpkit.model.names import Names, declared, encode, in_order
+from mdpkit.model.settings import Settings
 from mdpkit.model.storage import Rows
 
 T = TypeVar("T")
@@ -76,7 +77,7 @@ class _Body:
 def read(path: Path, *, reward: str | None = None, **settings: Unpack[Settings]) -> MDP:
     """Read an MDP or a DTMC. `reward` names the reward model to use, where there are several."""
     text = read_text(path)
-    header, _, rest = split(path, text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
+    header, head, rest = split(path, text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
     content = (rest if rest.endswith("\n") else rest + "\n").encode()
     del text, rest
     picked = _pick(path, header.reward_models, reward)
@@ -90,6 +91,9 @@ def read(path: Path, *, reward: str | None = None, **settings: Unpack[Settings])
     state = indices(np.cumsum(lines.kind == STATE, dtype=np.uint32)[choice_lines] - np.uint32(1))
     state_reward, labels = _states(body, state_lines, picked)
     actions, action, action_reward = _actions(body, choice_lines, state, picked)
+    margin = Margin(path, head, "//", header.n_states)
+    if "actions" in margin.entries:
+        actions, action = _saved_actions(margin, actions, action)
     for idle in np.flatnonzero((state_reward != 0) & (np.bincount(state, minlength=header.n_states) == 0))[:1]:
         raise body.refusal(state_lines[idle], f"state {idle} has a reward but no action to pay it. Add an action.")
     probability, which = body.parse(outcome_lines, header.number)
@@ -105,15 +109,14 @@ def read(path: Path, *, reward: str | None = None, **settings: Unpack[Settings])
         place=lambda outcome: body.place(outcome_lines[outcome]),
     )
 
-    defaults: Settings = {}
+    own: Settings = {"labels": labels}
     notes = []
     if "init" in labels:
         n_starts = np.count_nonzero(labels["init"])
-        defaults["start"] = labels["init"] / n_starts
-        if n_starts > 1 and settings.get("start") is None:
+        own["start"] = labels["init"] / n_starts
+        if n_starts > 1 and settings.get("start") is None and "start" not in margin.entries:
             notes.append(f"The file has {n_starts:,} initial states. Each is taken to be as likely as the others.")
-    settings = with_defaults(settings, defaults)
-    settings["labels"] = {**labels, **(settings.get("labels") or {})}
+    draft, settings = margin.restore(draft, own, settings)
     unpicked = header.reward_models if picked < 0 else ()
     return dataclasses.replace(assemble(draft, settings), notes=tuple(notes), unpicked_rewards=unpicked)
 
@@ -185,11 +188,11 @@ def _actions(body: _Body, lines: Integers, state: Indices, picked: int) -> tuple
             raise ValueError(f"expected a one-word name and then rewards in [brackets], not {tail.strip()[:40]!r}")
         return found[1] or UNNAMED, body.rewards(found[2], picked)
 
-    declared = body.lines.kind[lines] == ACTION
-    parsed, found = body.parse(lines[declared], parser)
+    listed = body.lines.kind[lines] == ACTION
+    parsed, found = body.parse(lines[listed], parser)
     which = np.full(len(lines), len(parsed))
-    which[declared] = found
-    if not declared.all():
+    which[listed] = found
+    if not listed.all():
         parsed.append((UNNAMED, 0.0))
     words, word = encode(np.array([name for name, _ in parsed], object), "action")
     return *_distinct(words, word[which], state), np.array([reward for _, reward in parsed], float)[which]
@@ -210,3 +213,11 @@ def _distinct(words: Names, word: Indices, state: Indices) -> tuple[Names, Indic
     pairs = ((words[code // most], code % most + 1) for code in codes)
     names = (f"unnamed {k}" if name == UNNAMED else f"{name} #{k}" if k > 1 else name for name, k in pairs)
     return Names(tuple(names), "action"), action
+
+
+def _saved_actions(margin: Margin, found: Names, action: Indices) -> tuple[Names, Indices]:
+    """The actions under the names, and in the order, that they had when the model was saved."""
+    with margin.checking():
+        words = declared(margin.entries["action_words"], None, "action")
+        moved = np.array([words.index(str(word)) for word in found], np.uint32)
+    return margin.names("actions", found, len(words)), moved[action]

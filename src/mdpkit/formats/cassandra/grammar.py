@@ -1,0 +1,219 @@
+"""The statements of a Cassandra file, turned into names, a start and three tables."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdpkit.formats.cassandra.table import ANY, MOST_CELLS, Entries, Table
+from mdpkit.formats.cassandra.tokens import PREAMBLE, STARTS, Statement, Tokens
+from mdpkit.foundations.arrays import Floats, Integers
+from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.model.names import Names, declared
+from mdpkit.model.settings import Settings, check_discount, start_distribution
+
+MOST_PAIRS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Parsed:
+    states: Names
+    actions: Names
+    observations: Names | None
+    settings: Settings
+    tables: dict[str, Table]  # T, R and, if there are observations, O
+
+
+class _Axis:
+    """The states, actions or observations, and the ways to refer to one."""
+
+    def __init__(self, tokens: Tokens, statement: Statement) -> None:
+        self.tokens, kind = tokens, statement.keyword.removesuffix("s")
+        words = tokens.words[statement.begin : statement.end]
+        if len(words) == 1 and words[0].isdecimal():
+            if len(words[0]) > 20 or not 0 < int(words[0]) <= MOST_PAIRS:
+                raise tokens.refusal(
+                    statement.begin, f"there must be 1 to {MOST_PAIRS:,} {kind}s, not {words[0][:40]}."
+                )
+            self.names, words = Names(range(int(words[0])), kind), []
+        elif not words:
+            raise tokens.refusal(statement.begin - 1, f"'{kind}s:' needs a count or a list of names.")
+        else:
+            for token, word in enumerate(words, statement.begin):
+                if _is_number(word) or word in ":*" or "," in word:
+                    cause = f"{word[:40]!r} cannot be among the {kind}s. Give a count, or words with spaces between."
+                    raise tokens.refusal(token, cause)
+            try:
+                self.names = declared(words, None, kind)
+            except ModelError as error:
+                raise tokens.refusal(statement.begin, str(error)) from None
+        self.size = len(self.names)
+        self.known = {word: position for position, word in enumerate(words)} | {"*": ANY}
+
+    def position(self, token: int) -> int:
+        word = self.tokens.words[token]
+        if word not in self.known:
+            if not (word.isdecimal() and len(word) < 20 and int(word) < self.size):
+                numbered = word.isdecimal() or len(self.names) != len(self.known) - 1
+                advice = f"They are numbered 0 to {self.size - 1}." if numbered else suggest(word, self.names)
+                raise self.tokens.refusal(token, f"there is no {self.names.kind} {word[:40]!r}. {advice}")
+            return int(word)
+        return self.known[word]
+
+
+def _is_number(word: str) -> bool:
+    return not word.strip("0123456789.+-")
+
+
+def parse(tokens: Tokens) -> Parsed:
+    statements = tokens.statements()
+    once: dict[str, Statement] = {}
+    for statement in statements:
+        if statement.keyword in (*PREAMBLE, *STARTS):
+            key = statement.keyword.split()[0]
+            if once.setdefault(key, statement) is not statement:
+                raise tokens.refusal(statement.begin - 1, f"'{key}' is given twice. Keep one.")
+    for key in ("states", "actions"):
+        if key not in once:
+            raise tokens.refusal(len(tokens.words), f"the file ends with no '{key}:'. Add a count or a list of names.")
+    state, action = _Axis(tokens, once["states"]), _Axis(tokens, once["actions"])
+    seen = _Axis(tokens, once["observations"]) if "observations" in once else None
+    axes = {"T": [action, state, state], "R": [action, state, state]}
+    if seen is not None:
+        axes |= {"O": [action, state, seen], "R": [action, state, state, seen]}
+    if state.size * action.size > MOST_PAIRS or math.prod(axis.size for axis in axes["R"]) >= 2**63:
+        sizes = ", ".join(f"{axis.size:,} {axis.names.kind}s" for axis in (state, action, seen) if axis)
+        raise tokens.refusal(once["states"].begin, f"{sizes} are too many. The limit is {MOST_PAIRS:,} pairs.")
+
+    settings = _settings(tokens, once, state)
+    collectors = {key: _Collector(tokens, key, axes[key], settings.get("start")) for key in axes}
+    for statement in statements:
+        if statement.keyword in collectors:
+            collectors[statement.keyword].add(statement)
+        elif statement.keyword == "O":
+            raise tokens.refusal(statement.begin - 1, "'O:' needs 'observations:' in the preamble. Add it.")
+    tables = {key: collector.table() for key, collector in collectors.items()}
+    return Parsed(state.names, action.names, None if seen is None else seen.names, settings, tables)
+
+
+def _settings(tokens: Tokens, once: dict[str, Statement], state: _Axis) -> Settings:
+    settings: Settings = {}
+    if "discount" in once:
+        _, begin, end = once["discount"]
+        discount = float(tokens.numbers(begin, end, 1, "'discount:'")[0])
+        try:
+            settings["discount"] = check_discount(discount)
+        except ModelError as error:
+            raise tokens.refusal(begin, str(error)) from None
+    if "values" in once:
+        _, begin, end = once["values"]
+        aim = " ".join(tokens.words[begin:end])
+        if aim.lower() not in ("reward", "rewards", "cost", "costs"):
+            raise tokens.refusal(begin - 1, f"'values:' must be reward or cost, not {aim[:40]!r}.")
+        settings["minimize"] = aim.lower().startswith("cost")
+    if "start" in once:
+        settings["start"] = _start(tokens, once["start"], state)
+    return settings
+
+
+def _start(tokens: Tokens, statement: Statement, state: _Axis) -> Floats | None:
+    """The start distribution, or None for a uniform one."""
+    keyword, begin, end = statement
+    words = tokens.words[begin:end]
+    if keyword == "start":
+        if [word.lower() for word in words] == ["uniform"] and words[0] not in state.known:
+            return None
+        one_state = len(words) == 1 and words[0].isdecimal() and (state.size > 1 or not words[0].strip("0"))
+        if not one_state and not any(word in state.known or word[0].isalpha() for word in words):
+            weights = tokens.numbers(begin, end, state.size, "'start:'")
+            try:
+                return start_distribution(state.names, weights)
+            except ModelError as error:
+                raise tokens.refusal(begin, str(error)) from None
+    listed = np.zeros(state.size, bool)
+    for position in map(state.position, range(begin, end)):
+        listed[slice(None) if position == ANY else position] = True
+    chosen = ~listed if keyword == "start exclude" else listed
+    if not chosen.any():
+        raise tokens.refusal(begin - 1, f"'{keyword}:' leaves no state to start in.")
+    return np.asarray(chosen / np.count_nonzero(chosen))
+
+
+class _Collector:
+    """The entries of the T, O or R statements. A row or matrix is an entry of zeros, and then its other numbers."""
+
+    def __init__(self, tokens: Tokens, keyword: str, axes: list[_Axis], start: Floats | None) -> None:
+        self.tokens, self.keyword, self.axes, self.start = tokens, keyword, axes, start
+        self.shape = tuple(axis.size for axis in axes)
+        self.position, self.value, self.token = array("q"), array("d"), array("q")
+        self.blocks: list[Entries] = []
+        self.n_cells = 0
+
+    def table(self) -> Table:
+        single = Entries(
+            np.array(self.position).reshape(-1, len(self.axes)), np.array(self.value), np.array(self.token)
+        )
+        return Table(f"{self.tokens.path}: {self.keyword}", self.shape, [single, *self.blocks])
+
+    def add(self, statement: Statement) -> None:
+        tokens, (_, at, end) = self.tokens, statement
+        given: list[int] = []
+        for axis in self.axes:
+            if at >= end:
+                raise tokens.refusal(at - 1, f"the {axis.names.kind} is missing after ':'. Is the line cut short?")
+            given.append(axis.position(at))
+            if at + 1 == end or tokens.words[at + 1] != ":":
+                at += 1
+                break
+            at += 2
+        else:
+            # An MDP's rewards are often written as a POMDP's, for any observation.
+            if self.keyword != "R" or len(self.axes) == 4 or tokens.words[at : at + 1] != ["*"]:
+                fields = " : ".join(axis.names.kind for axis in self.axes)
+                raise tokens.refusal(
+                    at - 1, f"there is a colon too many. The form is '{self.keyword}: {fields} NUMBER'."
+                )
+            at += 1
+        if len(given) == len(self.axes) and end - at == 1:
+            self._set(given, tokens.number(at), at)
+        else:
+            self._add_block(given, statement.begin, at, end)
+
+    def _set(self, given: list[int], value: float, token: int) -> None:
+        self.position.extend(given + [ANY] * (len(self.axes) - len(given)))
+        self.value.append(value)
+        self.token.append(token)
+
+    def _add_block(self, given: list[int], begin: int, at: int, end: int) -> None:
+        tokens, free = self.tokens, self.shape[len(given) :]
+        title = f"'{self.keyword}: {' '.join(tokens.words[begin:at])[:80]}'"
+        word = tokens.words[at].lower() if end - at == 1 and self.keyword != "R" else ""
+        resets = word == "reset" and self.keyword == "T"
+        if word == "uniform" or (resets and self.start is None):
+            self._set(given, 1 / self.shape[-1], at)
+            return
+        if len(free) > 2:
+            raise tokens.refusal(begin, f"{title} needs a state too, in a file with observations.")
+        self._set(given, 0.0, begin)
+        cells: tuple[Integers, ...]
+        if resets and self.start is not None:
+            cells = (np.flatnonzero(self.start),)
+            value, token = self.start[cells], np.full(len(cells[0]), at)
+        elif word == "identity" and len(free) == 2 and free[0] == free[1]:
+            cells, value, token = (np.arange(free[0]),) * 2, np.ones(free[0]), np.full(free[0], at)
+        else:
+            numbers = tokens.numbers(at, end, math.prod(free), title)
+            listed = np.flatnonzero(numbers)
+            cells, value, token = np.unravel_index(listed, free), numbers[listed], at + listed
+        self.n_cells += len(value)
+        if self.n_cells > MOST_CELLS:
+            raise tokens.refusal(
+                at, f"{self.keyword} has more than {MOST_CELLS:,} entries by here, which is the limit."
+            )
+        position = np.full((len(value), len(self.axes)), ANY)
+        position[:, : len(given)] = given
+        position[:, -len(cells) :] = np.transpose(cells)
+        self.blocks.append(Entries(position, value, token))

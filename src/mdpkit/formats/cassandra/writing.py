@@ -1,0 +1,136 @@
+"""From a model to a Cassandra file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdpkit.formats import margin
+from mdpkit.formats.cassandra.grammar import MOST_PAIRS
+from mdpkit.formats.cassandra.table import MOST_CELLS
+from mdpkit.formats.cassandra.tokens import PREAMBLE
+from mdpkit.formats.name_codec import names_to_json
+from mdpkit.foundations.arrays import Floats, Indices, Integers, Marks, owners
+from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.files import replacing
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
+from mdpkit.model.plain import Plain
+from mdpkit.model.rows import outcomes_of
+from mdpkit.model.storage import Rows
+
+_TARGET = "a Cassandra file"
+_WORD = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+# Other programs take these for keywords wherever they stand.
+_RESERVED = {*PREAMBLE, "T", "O", "R", "start", "include", "exclude", "uniform", "identity", "reset", "reward", "cost"}
+_LINES_AT_ONCE = 1 << 16
+
+
+def write(mdp: MDP, path: Path) -> None:
+    """Write a model, with its observations if it has them."""
+    plain = margin.writable(mdp, _TARGET)
+    choice, unavailable = _choices(mdp, plain)
+    entries: dict[str, Any] = margin.label_entries(dict(mdp.masks))
+    if len(unavailable):
+        entries["unavailable"] = unavailable.tolist()
+    axes = {"states": (mdp.states, plain.n_states), "actions": (mdp.actions, plain.n_actions)}
+    if mdp.observations is not None:
+        axes["observations"] = (mdp.observations.names, len(mdp.observations.names))
+    head = f"discount: {_number(mdp.discount)}\nvalues: {'cost' if mdp.minimize else 'reward'}\n"
+    words: dict[str, list[str]] = {}
+    for key, (names, count) in axes.items():
+        named = _words(names) if count == len(names) else None
+        if named is None and not margin.are_positions(names):
+            entries[key] = names_to_json(names)
+        words[key] = named or list(map(str, range(count)))
+        head += f"{key}: {' '.join(named) if named else count}\n"
+    head += _start(np.append(mdp.start, np.zeros(len(plain.twin_of))), words["states"])
+
+    with replacing(path) as file:
+        file.write((margin.compose(mdp, plain, entries, "#") + head + "\n").encode())
+        for block in _body(mdp, plain, choice, words):
+            file.write(block.encode())
+
+
+def _choices(mdp: MDP, plain: Plain) -> tuple[Indices, Integers]:
+    """The choice written for each pair, by state and then action, and the pairs that are unavailable.
+
+    The format offers every action everywhere, so an unavailable one repeats an available one. No value changes.
+    """
+    if plain.n_states * plain.n_actions > MOST_PAIRS:
+        raise ModelError(f"{_TARGET} lists every state with every action, up to {MOST_PAIRS:,} pairs. Save it as .npz.")
+    table: Marks = plain.choices()
+    unavailable = np.flatnonzero(table < 0)
+    if len(unavailable) and mdp.observations is not None:
+        raise ModelError(f"{_TARGET} cannot hold a POMDP with unavailable actions. Save it as .npz.")
+    choice = np.where(table < 0, table.max(axis=1, keepdims=True), table).ravel().astype(np.uint32)
+    if np.diff(plain.rows.first)[choice].sum(dtype=np.int64) > MOST_CELLS:
+        raise ModelError(f"{_TARGET} can have up to {MOST_CELLS:,} transitions. Save the model as .npz.")
+    return choice, unavailable
+
+
+def _words(names: Names) -> list[str] | None:
+    return margin.words_for(names, lambda name: _WORD.fullmatch(name) and name not in _RESERVED)
+
+
+def _number(value: float) -> str:
+    """The shortest exact decimal. The format has no exponents."""
+    text = repr(float(value))
+    return np.format_float_positional(value, trim="0") if "e" in text else text
+
+
+def _start(start: Floats, states: list[str]) -> str:
+    possible = np.flatnonzero(start)
+    if np.ptp(start[possible]):
+        return f"start: {' '.join(map(_number, start.tolist()))}\n"
+    if len(possible) == len(start):
+        return ""
+    # In a POMDP, other programs take a lone integer after `start:` for a probability.
+    return f"start include: {' '.join(states[state] for state in possible)}\n"
+
+
+def _body(mdp: MDP, plain: Plain, choice: Indices, words: dict[str, list[str]]) -> Iterator[str]:
+    states, actions = words["states"], words["actions"]
+    state, action = np.divmod(np.arange(len(choice)), plain.n_actions)
+    first, kept = outcomes_of(plain.rows, choice)
+    pair, successor = owners(first), plain.rows.successor[kept]
+    outcomes = [(actions, action[pair]), (states, state[pair]), (states, successor)]
+    yield from _lines("T", outcomes, "", plain.rows.probability[kept])
+
+    rest = ""
+    if mdp.observations is not None:
+        rest, seen = " : *", mdp.observations.rows
+        original = np.append(np.arange(mdp.n_states), plain.twin_of)
+        yield from _observation_lines(seen, (action * mdp.n_states + original[state]), action, state, words)
+
+    reward = plain.reward[choice]
+    if plain.outcome_reward is not None:
+        paid = plain.outcome_reward[kept]
+        varies = np.minimum.reduceat(paid, first[:-1]) != np.maximum.reduceat(paid, first[:-1])
+        reward = np.where(varies, 0.0, reward)
+        yield from _lines("R", outcomes, rest, np.where(varies[pair], paid, 0.0))
+    yield from _lines("R", [(actions, action), (states, state)], " : *" + rest, reward)
+
+
+def _observation_lines(
+    seen: Rows, row: Integers, action: Integers, state: Integers, words: dict[str, list[str]]
+) -> Iterator[str]:
+    first, kept = outcomes_of(seen, row.astype(np.uint32))
+    pair = owners(first)
+    fields = [(words["actions"], action[pair]), (words["states"], state[pair])]
+    return _lines("O", [*fields, (words["observations"], seen.successor[kept])], "", seen.probability[kept])
+
+
+def _lines(keyword: str, fields: list[tuple[list[str], Any]], rest: str, values: Floats) -> Iterator[str]:
+    """A statement for each value that is not 0."""
+    listed = np.flatnonzero(values)
+    for begin in range(0, len(listed), _LINES_AT_ONCE):
+        block = listed[begin : begin + _LINES_AT_ONCE]
+        columns = [[words[at] for at in position[block].tolist()] for words, position in fields]
+        places = map(" : ".join, zip(*columns, strict=True))
+        numbers = map(_number, values[block].tolist())
+        yield "".join(f"{keyword}: {place}{rest} {number}\n" for place, number in zip(places, numbers, strict=True))

@@ -1,0 +1,96 @@
+"""From a model to a DRN file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdpkit.formats import margin
+from mdpkit.formats.drn.reading import UNNAMED
+from mdpkit.formats.name_codec import names_to_json
+from mdpkit.foundations.arrays import Mask, offsets
+from mdpkit.foundations.files import replacing
+from mdpkit.model.mdp import MDP
+from mdpkit.model.plain import Plain
+
+_WORD = re.compile(r"[\w.+-]+", re.ASCII)
+_LABEL = re.compile(r"[ !#-Z\\^-~]+")  # printable ASCII, but for quotes and brackets
+_STATES_AT_ONCE = 4096
+
+
+def write(mdp: MDP, path: Path) -> None:
+    """Write a model for Storm, which takes the discount and the aim from the property that it is asked."""
+    plain = margin.writable(mdp, "a DRN file")
+    fitting = {name: mask for name, mask in mdp.masks.items() if isinstance(name, str) and _LABEL.fullmatch(name)}
+    fitting = {name: mask for name, mask in fitting.items() if mask.any() and name != "init"}
+    # A twin has the labels of its state, so that an outcome that ends in a goal still reaches it.
+    labels = {name: np.append(mask, mask[plain.twin_of]) for name, mask in fitting.items()}
+    labels["init"] = np.append(mdp.start > 0, np.zeros(len(plain.twin_of), bool))
+    others = {name: mask for name, mask in mdp.masks.items() if name not in fitting}
+    if np.array_equal(others.get("init", []), mdp.start > 0):
+        del others["init"]
+
+    entries: dict[str, Any] = margin.label_entries(others)
+    if mdp.discount != 1:
+        entries["discount"] = mdp.discount
+    if mdp.minimize:
+        entries["minimize"] = True
+    if np.ptp(weights := mdp.start[mdp.start > 0]):
+        entries["start"] = weights.tolist()
+    if not margin.are_positions(mdp.states):
+        entries["states"] = names_to_json(mdp.states)
+    words = _action_words(mdp)
+    if mdp.n_actions and not _reads_back(mdp, plain, words):
+        entries |= {"actions": names_to_json(mdp.actions), "action_words": words}
+
+    head = margin.compose(mdp, plain, entries, "//")
+    if mdp.observations is not None:
+        head += "// This is the fully observed model of a POMDP.\n"
+    head += (
+        f"@type: MDP\n@parameters\n\n@reward_models\n{'cost' if mdp.minimize else 'reward'}\n"
+        f"@nr_states\n{plain.n_states}\n@nr_choices\n{len(plain.state)}\n@model\n"
+    )
+    with replacing(path) as file:
+        file.write(head.encode())
+        for block in _blocks(plain, words, labels):
+            file.write(block.encode())
+
+
+def _action_words(mdp: MDP) -> list[str]:
+    """A distinct word for each action, as near its name as the format allows."""
+    words = ["_".join(_WORD.findall(str(name))) for name in mdp.actions] or ["0"]
+    if len(set(words)) < len(words) or "" in words or UNNAMED in words:
+        return [f"{word}_{position}" for position, word in enumerate(words)]
+    return words
+
+
+def _reads_back(mdp: MDP, plain: Plain, words: list[str]) -> bool:
+    """Whether the words alone give the same actions, in the same order."""
+    if len(np.unique(plain.action)) < mdp.n_actions:
+        return False
+    named = margin.words_for(mdp.actions, lambda name: not name.isdigit())
+    return margin.are_positions(mdp.actions) or named == words == sorted(words)
+
+
+def _blocks(plain: Plain, words: list[str], labels: dict[str, Mask]) -> Iterator[str]:
+    first_choice = offsets(np.bincount(plain.state, minlength=plain.n_states))
+    first, successor, probability = plain.rows
+    for begin in range(0, plain.n_states, _STATES_AT_ONCE):
+        end = min(begin + _STATES_AT_ONCE, plain.n_states)
+        states = [f"state {state} [0]" for state in range(begin, end)]
+        for name, mask in labels.items():
+            for at in np.flatnonzero(mask[begin:end]).tolist():
+                states[at] += f" {name}" if _WORD.fullmatch(name) else f' "{name}"'
+        choices = slice(first_choice[begin], first_choice[end])
+        offers = zip(plain.action[choices].tolist(), plain.reward[choices].tolist(), strict=True)
+        actions = [f"\taction {words[action]} [{reward!r}]" for action, reward in offers]
+        outcomes = slice(first[choices.start], first[choices.stop])
+        steps = zip(successor[outcomes].tolist(), probability[outcomes].tolist(), strict=True)
+        lines = [*states, *actions, *(f"\t\t{after} : {chance!r}" for after, chance in steps)]
+        # Each heading goes before its first outcome; the sort is stable, so a state precedes its action.
+        key = np.concatenate([first[first_choice[begin:end]], first[choices], np.arange(outcomes.start, outcomes.stop)])
+        yield "\n".join([lines[at] for at in np.argsort(key, kind="stable").tolist()]) + "\n"
