@@ -1,0 +1,55 @@
+"""Our own `.npz` files, which keep everything.
+
+To save a new kind of thing, write an `encode` and a `decode` for it, and add them to `KINDS`. `encode` returns a dict
+of JSON data and arrays. `decode` gets that back as a `Record`, and must check all that a kernel would rely on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mdpkit.formats.archive import container, models, solutions
+from mdpkit.formats.archive.records import Record
+from mdpkit.foundations.errors import ModelError, listing
+from mdpkit.model.grid import Grid
+from mdpkit.model.mdp import MDP
+from mdpkit.solvers.solution import Solution
+
+
+class Kind(NamedTuple):
+    holds: type
+    encode: Callable[[Any], dict[str, Any]]
+    decode: Callable[[Record], Any]
+    adjust: Callable[..., Any] | None = None  # applies the options of `load`
+
+
+KINDS = {
+    "model": Kind(MDP, models.encode, models.decode, models.adjust),
+    "solution": Kind(Solution, solutions.encode, solutions.decode),
+    "map": Kind(Grid, Grid.state, models.decode_grid),
+}
+
+
+def write(thing: Any, path: Path) -> None:
+    for name, kind in KINDS.items():
+        if isinstance(thing, kind.holds):
+            container.write(path, name, kind.encode(thing))
+            return
+    raise ModelError(f"cannot save a {type(thing).__name__} in {path}. An archive holds one of {listing(KINDS)}.")
+
+
+def read(path: Path, **options: Any) -> Any:
+    name, content = container.read(path)
+    if name not in KINDS:
+        raise ModelError(f"{path} holds a {name[:40]!r}, which this version of mdpkit cannot read. Upgrade mdpkit.")
+    kind = KINDS[name]
+    with container.blaming(path):
+        thing = kind.decode(Record(content, name))
+    options = {key: value for key, value in options.items() if value is not None}
+    if not options:
+        return thing
+    if kind.adjust is None:
+        raise ModelError(f"{path} holds a {name}, to which {next(iter(options))}= cannot apply. Load it without.")
+    return kind.adjust(thing, **options)

@@ -1,0 +1,172 @@
+"""Models in an archive."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Unpack
+
+import numpy as np
+
+from mdpkit.formats.archive.records import Record, encode_names, fields_of
+from mdpkit.formats.name_codec import from_json, to_json
+from mdpkit.foundations.arrays import EPSILON, Indices, Mask, indices, offsets
+from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.model.grid import Grid
+from mdpkit.model.mdp import MDP
+from mdpkit.model.settings import Settings, check_discount, state_mask, terminal_states
+from mdpkit.model.storage import Observations, RewardLayout, Rows, Store
+
+_MODEL = "states actions store discount minimize given_start masks rescaled layout notes unpicked_rewards observations grid"
+_STORE = "first_choice action reward row rows terminal_value outcome_reward ended duration"
+
+
+def encode(mdp: MDP) -> dict[str, Any]:
+    seen, layout = mdp.observations, mdp.layout if _fits(mdp.layout, mdp.store) else RewardLayout()
+    return fields_of(mdp, _MODEL) | {
+        "states": encode_names(mdp.states),
+        "actions": encode_names(mdp.actions),
+        "store": fields_of(mdp.store, _STORE) | {"rows": mdp.store.rows._asdict()},
+        "masks": [{"name": to_json(name, "label"), "mask": mask} for name, mask in mdp.masks.items()],
+        "layout": fields_of(layout, "axes length by_outcome source"),
+        "observations": seen and {"names": encode_names(seen.names), "rows": seen.rows._asdict()},
+        "grid": mdp.grid and mdp.grid.state(),
+    }
+
+
+def decode(record: Record) -> MDP:
+    states, actions = record.names("states", "state"), record.names("actions", "action")
+    n, minimize = len(states), record.value("minimize", bool)
+    record.require(n > 0, "states", "is empty")
+    store = _store(record.part("store"), n, len(actions), -1.0 if minimize else 1.0)
+    start = record.optional("given_start", np.float64, n)
+    sound = start is None or (((start >= 0) & (start <= 1 + 1e-9)).all() and abs(start.sum() - 1) < 1e-9)
+    record.require(sound, "given_start", "is not a distribution")
+    labels = [Record(label, f"{record.title}.masks") for label in record.value("masks", list)]
+    grid = decode_grid(record.part("grid")) if "grid" in record else None
+    if grid is not None:
+        record.require(grid.cells.items == states.items, "grid", "has other cells than the states")
+    return MDP(
+        states if grid is None else grid.cells,
+        actions,
+        store,
+        discount=check_discount(record.value("discount", float)),
+        minimize=minimize,
+        given_start=start,
+        masks={from_json(label.content["name"]): label.array("mask", bool, n) for label in labels},
+        rescaled=record.value("rescaled", float),
+        layout=_layout(record.part("layout"), store),
+        notes=record.texts("notes"),
+        unpicked_rewards=record.texts("unpicked_rewards"),
+        observations=_observations(record.part("observations"), n * len(actions)) if "observations" in record else None,
+        grid=grid,
+    )
+
+
+def decode_grid(record: Record) -> Grid:
+    return Grid.restore(record.content)
+
+
+def _store(record: Record, n_states: int, n_actions: int, sign: float) -> Store:
+    action = record.indices("action", None, n_actions)
+    first_choice = record.offsets("first_choice", n_states, len(action))
+    rising = np.ones(len(action) + 1, bool)
+    rising[1:-1] = action[1:] > action[:-1]
+    rising[first_choice] = True
+    record.require(rising, "action", "is out of order within a state")
+    rows = _rows(record.part("rows"), None, n_states)
+    row = record.indices("row", len(action), len(rows.first) - 1)
+    in_use = _check_distributions(record, rows, row)
+    n_outcomes = len(rows.successor)
+    store = Store(
+        first_choice,
+        action,
+        record.array("reward", np.float64, len(action)),
+        row,
+        rows,
+        terminal_value=record.optional("terminal_value", np.float64, n_states),
+        outcome_reward=record.optional("outcome_reward", np.float64, n_outcomes),
+        ended=record.optional("ended", bool, n_outcomes),
+        duration=record.optional("duration", np.float64, n_outcomes),
+    )
+    fault = "has a NaN, or an infinity of the wrong sign"
+    record.require(sign * store.reward < np.inf, "reward", fault)
+    if store.outcome_reward is not None:
+        record.require((sign * store.outcome_reward < np.inf) | ~in_use, "outcome_reward", fault)
+    if store.terminal_value is not None:
+        record.require(sign * store.terminal_value < np.inf, "terminal_value", fault)
+        record.require(store.terminal | (store.terminal_value == 0), "terminal_value", "is set where there are actions")
+    if store.duration is not None:
+        record.require((store.duration >= 0) & (store.duration < np.inf), "duration", "is negative or not finite")
+    return store
+
+
+def _rows(record: Record, n_rows: int | None, width: int) -> Rows:
+    successor = record.indices("successor", None, width)
+    first = record.offsets("first", n_rows, len(successor))
+    return Rows(first, successor, record.array("probability", np.float64, len(successor)))
+
+
+def _check_distributions(record: Record, rows: Rows, used: Indices) -> Mask:
+    """Error bounds rest on the rows in use summing to 1 but for rounding. Returns which outcomes are in use."""
+    lengths = np.diff(rows.first)
+    in_use, total = np.zeros(len(lengths), bool), np.zeros(len(lengths))
+    in_use[used] = True
+    with np.errstate(all="ignore"):
+        total[lengths > 0] = np.add.reduceat(rows.probability, rows.first[:-1][lengths > 0])
+    record.require((abs(total - 1) <= 2 * EPSILON * lengths) | ~in_use, "rows", "has a row that does not sum to 1")
+    outcomes = np.repeat(in_use, lengths)
+    record.require((rows.probability > 0) | ~outcomes, "rows", "has a probability that is not positive")
+    return outcomes
+
+
+def _observations(record: Record, n_pairs: int) -> Observations:
+    names = record.names("names", "observation")
+    rows = _rows(record.part("rows"), n_pairs, len(names))
+    _check_distributions(record, rows, np.arange(n_pairs, dtype=np.uint32))
+    return Observations(names, rows)
+
+
+def _layout(record: Record, store: Store) -> RewardLayout:
+    length = record.value("length", int)
+    source = record.indices("source", None, length) if "source" in record else None
+    layout = RewardLayout(record.value("axes", str), length, record.value("by_outcome", bool), source)
+    record.require(_fits(layout, store), "length", "does not fit the model")
+    return layout
+
+
+def _fits(layout: RewardLayout, store: Store) -> bool:
+    """Whether new rewards in this layout would come to one for each choice or outcome."""
+    given = layout.length if layout.source is None else len(layout.source)
+    return not layout.length or given == len(store.rows.successor if layout.by_outcome else store.action)
+
+
+def adjust(mdp: MDP, **settings: Unpack[Settings]) -> MDP:
+    """A saved model with the options of `load`. Terminal states and labels are added to those that it has."""
+    for key in settings.keys() - Settings.__annotations__.keys():
+        if key == "reward":
+            raise ModelError("an archive keeps one set of rewards, so reward= cannot apply. Load the original file.")
+        raise TypeError(f"there is no option {key}=. {suggest(key, Settings.__annotations__)}")
+    mdp = mdp.replace(discount=settings.get("discount"), minimize=settings.get("minimize"), start=settings.get("start"))
+    labels = (settings.get("labels") or {}).items()
+    masks = {name: state_mask(mdp.states, states, f"label {name!r}") for name, states in labels}
+    mdp = dataclasses.replace(mdp, masks={**mdp.masks, **masks})
+    return mdp if settings.get("terminal") is None else _with_terminal(mdp, settings["terminal"])
+
+
+def _with_terminal(mdp: MDP, terminal: Any) -> MDP:
+    store, layout = mdp.store, mdp.layout
+    mask, given = terminal_states(mdp.states, terminal, mdp.minimize)
+    values = np.where(mask, *(0.0 if column is None else column for column in (given, store.terminal_value)))
+    kept = ~mask[store.state]
+    if layout.length and not layout.by_outcome:
+        source = indices(np.flatnonzero(kept)) if layout.source is None else layout.source[kept]
+        layout = dataclasses.replace(layout, source=source)
+    store = dataclasses.replace(
+        store,
+        first_choice=offsets(kept.view(np.uint8))[store.first_choice],
+        action=store.action[kept],
+        reward=store.reward[kept],
+        row=store.row[kept],
+        terminal_value=values if values.any() else None,
+    )
+    return dataclasses.replace(mdp, store=store, layout=layout)
