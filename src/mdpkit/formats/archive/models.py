@@ -16,7 +16,9 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.settings import Settings, check_discount, state_mask, terminal_states
 from mdpkit.model.storage import Observations, RewardLayout, Rows, Store
 
-_MODEL = "states actions store discount minimize given_start masks rescaled layout notes unpicked_rewards observations grid"
+_MODEL = (
+    "states actions store discount minimize given_start masks rescaled layout notes unpicked_rewards observations grid"
+)
 _STORE = "first_choice action reward row rows terminal_value outcome_reward ended duration"
 
 

@@ -48,7 +48,7 @@ def write(mdp: MDP, path: Path) -> None:
             entries[key] = names_to_json(names)
         words[key] = named or list(map(str, range(count)))
         head += f"{key}: {' '.join(named) if named else count}\n"
-    head += _start(np.append(mdp.start, np.zeros(len(plain.twin_of))), words["states"])
+    head += _start(np.append(mdp.start, np.zeros(len(plain.twin_of))), words["states"], mdp.observations is not None)
 
     with replacing(path) as file:
         file.write((margin.compose(mdp, plain, entries, "#") + head + "\n").encode())
@@ -83,14 +83,15 @@ def _number(value: float) -> str:
     return np.format_float_positional(value, trim="0") if "e" in text else text
 
 
-def _start(start: Floats, states: list[str]) -> str:
+def _start(start: Floats, states: list[str], observed: bool) -> str:
     possible = np.flatnonzero(start)
     if np.ptp(start[possible]):
         return f"start: {' '.join(map(_number, start.tolist()))}\n"
     if len(possible) == len(start):
         return ""
     # In a POMDP, other programs take a lone integer after `start:` for a probability.
-    return f"start include: {' '.join(states[state] for state in possible)}\n"
+    keyword = "start" if len(possible) == 1 and not observed else "start include"
+    return f"{keyword}: {' '.join(states[state] for state in possible)}\n"
 
 
 def _body(mdp: MDP, plain: Plain, choice: Indices, words: dict[str, list[str]]) -> Iterator[str]:

@@ -40,7 +40,8 @@ def split(path: Path, text: str) -> tuple[Header, str, str]:
     sections = _sections(path, head)
     n_lines = head.count("\n") + 1
     if not found:
-        raise ModelError(f"{path}, line {n_lines - 1}: the file ends before the line '@model'. Is it cut short?")
+        last = head.rstrip().count("\n") + 1
+        raise ModelError(f"{path}, line {last}: the file ends before the line '@model'. Is it cut short?")
 
     def words(name: str) -> list[str]:
         return " ".join(sections[name][1]).split() if name in sections else []
