@@ -66,6 +66,21 @@ def test_models_and_solutions_come_back_bit_for_bit(path):
         assert again(best, path).q_values.tolist() == best.q_values.tolist()
 
 
+def test_every_criterion(path):
+    for seed in range(1, 30, 5):
+        mdp = random_model(seed)
+        for asked in (mdp.until("goal", minimize=True), mdp.reach("goal")):
+            again(asked, path)
+        best = mk.solve(mdp, horizon=6, keep_values=True)
+        assert again(best, path).stage(4).values.tolist() == best.stage(4).values.tolist()
+    swap = mk.from_arrays([np.eye(2)[::-1]], [1, 0])
+    assert again(mk.solve(swap, average=True), path).values == pytest.approx([0.5, 0.5])
+    assert again(mk.solve(swap.reach([1])), path).values == pytest.approx([1, 1])
+    staged = again(mk.solve([swap, swap.replace(rewards=[10, 20]), swap]), path)
+    assert staged.stage(1).values == pytest.approx([10, 21])
+    assert staged.plan.models[2] is staged.mdp
+
+
 def test_a_random_policy(path):
     mdp = mk.from_arrays([np.eye(2)] * 3, [[1, 2, 3], [4, 5, 6]], discount=0.5)
     assert again(mk.evaluate(mdp, np.full((2, 3), 1 / 3)), path).mixture(0)[2] == pytest.approx(1 / 3)
@@ -150,7 +165,7 @@ def test_other_arrays_point_to_from_arrays(path):
 
 def rich_solution():
     mdp = mk.from_pairs([1, 0, 0], [0, 1, 0], [[0.5, 0.5], [0, 1], [1, 0]], [1, 2, 3], durations=[1, 2, 3], start=0)
-    return mk.solve(mdp.replace(discount=0.5), keep_values=True)
+    return mk.solve(mdp.replace(discount=0.5), horizon=3, keep_values=True)
 
 
 def test_every_array_is_checked(path):
@@ -160,7 +175,7 @@ def test_every_array_is_checked(path):
         saved = {name: file[name] for name in file if name != "manifest"}
     for name, array in saved.items():
         spoilt = [array[:-1], array[None], array.astype(np.float32)]
-        if array.dtype in (np.uint32, np.int32):
+        if array.dtype in (np.uint32, np.int32, np.uint8):
             spoilt += [
                 np.where(np.arange(array.size).reshape(array.shape) == at, 99, array) for at in (0, array.size - 1)
             ]

@@ -189,4 +189,4 @@ def test_public_files_read_as_in_storm(name, data, tmp_path):
         due = [[(entry.column, entry.value) for entry in matrix.get_row(row)] for row in rows]
         spans = [slice(first[row], first[row + 1]) for row in mdp.store.row[mdp.choices(state)]]
         assert sorted(list(zip(successor[span], probability[span], strict=True)) for span in spans) == sorted(due)
-        assert {label for label, mask in mdp.masks.items() if mask[state]} == theirs.labels_state(state)
+        assert {label for label, mask in mdp.masks.items() if mask[state]} == theirs.labeling.get_labels_of_state(state)

@@ -47,7 +47,12 @@ def test_what_text_cannot_hold_is_refused_and_the_old_file_kept(suffix, tmp_path
     path = tmp_path / f"m.{suffix}"
     path.write_text("old")
     ruined = mk.from_arrays([np.eye(2)], [[0], [-np.inf]], discount=0.9)
-    for thing in (random_model(1, durations=True), ruined, mk.solve(random_model(1))):
+    for thing in (
+        random_model(1, durations=True),
+        ruined,
+        ruined.until([1], minimize=False),
+        mk.solve(random_model(1)),
+    ):
         with pytest.raises(mk.ModelError, match=r"\.npz"):
             mk.save(thing, path)
     assert path.read_text() == "old"
@@ -63,3 +68,13 @@ def test_comments_that_do_not_fit_are_refused(suffix, old, new, tmp_path):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(mk.ModelError, match=r"line 2: .* do not fit"):
         mk.load(path)
+
+
+@pytest.mark.parametrize("suffix", TEXT)
+def test_an_outcome_that_ends_in_a_goal_still_reaches_it(suffix, tmp_path):
+    outcomes = {0: [(0.25, 1, 0, True), (0.75, 2, 0, True)], 1: [(1, 0, 5)], 2: [(1, 1, 5)]}
+    mdp = mk.from_function(lambda s, _: outcomes[s], actions=["go"], start={0: 1, 1: 0, 2: 0}, labels={"won": [1]})
+    mk.save(mdp, tmp_path / f"m.{suffix}")
+    assert mk.solve(mk.load(tmp_path / f"m.{suffix}").reach("won")).value(0) == pytest.approx(0.25)
+    mk.save(mdp.reach("won"), tmp_path / f"m.{suffix}")
+    assert mk.solve(mk.load(tmp_path / f"m.{suffix}")).value(0) == pytest.approx(0.25)

@@ -86,6 +86,11 @@ def _check(mdp: MDP, target: str) -> None:
             f"the model's file has several reward models: {listing(mdp.unpicked_rewards)}. "
             "Pick one with reward= in load, or save the model as .npz."
         )
+    if mdp.goal is not None:
+        raise ModelError(
+            f"{target} cannot say that missing the goal scores infinity. Use the model from before until(), "
+            "or save this one as .npz."
+        )
     if mdp.store.duration is not None:
         raise ModelError(f"{target} cannot hold the model's durations. Save it as .npz.")
 

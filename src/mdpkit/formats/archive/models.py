@@ -9,16 +9,16 @@ import numpy as np
 
 from mdpkit.formats.archive.records import Record, encode_names, fields_of
 from mdpkit.formats.name_codec import from_json, to_json
-from mdpkit.foundations.arrays import EPSILON, Indices, Mask, indices, offsets
+from mdpkit.foundations.arrays import EPSILON, Indices, Mask
 from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.model.goals import layout_of, stopping_at
 from mdpkit.model.grid import Grid
 from mdpkit.model.mdp import MDP
 from mdpkit.model.settings import Settings, check_discount, state_mask, terminal_states
 from mdpkit.model.storage import Observations, RewardLayout, Rows, Store
 
-_MODEL = (
-    "states actions store discount minimize given_start masks rescaled layout notes unpicked_rewards observations grid"
-)
+_MODEL = """states actions store discount minimize given_start masks rescaled layout notes unpicked_rewards
+    observations grid goal is_probability"""
 _STORE = "first_choice action reward row rows terminal_value outcome_reward ended duration"
 
 
@@ -47,11 +47,13 @@ def decode(record: Record) -> MDP:
     grid = decode_grid(record.part("grid")) if "grid" in record else None
     if grid is not None:
         record.require(grid.cells.items == states.items, "grid", "has other cells than the states")
+    discount, goal = check_discount(record.value("discount", float)), record.optional("goal", bool, n)
+    record.require(goal is None or (discount == 1 and store.terminal[goal]), "goal", "is discounted or not terminal")
     return MDP(
         states if grid is None else grid.cells,
         actions,
         store,
-        discount=check_discount(record.value("discount", float)),
+        discount=discount,
         minimize=minimize,
         given_start=start,
         masks={from_json(label.content["name"]): label.array("mask", bool, n) for label in labels},
@@ -61,6 +63,8 @@ def decode(record: Record) -> MDP:
         unpicked_rewards=record.texts("unpicked_rewards"),
         observations=_observations(record.part("observations"), n * len(actions)) if "observations" in record else None,
         grid=grid,
+        goal=goal,
+        is_probability=record.value("is_probability", bool),
     )
 
 
@@ -156,19 +160,8 @@ def adjust(mdp: MDP, **settings: Unpack[Settings]) -> MDP:
 
 
 def _with_terminal(mdp: MDP, terminal: Any) -> MDP:
-    store, layout = mdp.store, mdp.layout
     mask, given = terminal_states(mdp.states, terminal, mdp.minimize)
-    values = np.where(mask, *(0.0 if column is None else column for column in (given, store.terminal_value)))
-    kept = ~mask[store.state]
-    if layout.length and not layout.by_outcome:
-        source = indices(np.flatnonzero(kept)) if layout.source is None else layout.source[kept]
-        layout = dataclasses.replace(layout, source=source)
-    store = dataclasses.replace(
-        store,
-        first_choice=offsets(kept.view(np.uint8))[store.first_choice],
-        action=store.action[kept],
-        reward=store.reward[kept],
-        row=store.row[kept],
-        terminal_value=values if values.any() else None,
-    )
-    return dataclasses.replace(mdp, store=store, layout=layout)
+    values = np.where(mask, *(0.0 if column is None else column for column in (given, mdp.store.terminal_value)))
+    kept = ~mask[mdp.store.state]
+    store = stopping_at(mdp.store, np.zeros_like(mask), kept, values)
+    return dataclasses.replace(mdp, store=store, layout=layout_of(mdp.layout, kept))

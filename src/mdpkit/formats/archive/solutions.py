@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.formats.archive import models
 from mdpkit.formats.archive.records import Record, fields_of
-from mdpkit.foundations.arrays import Integers
+from mdpkit.foundations.arrays import Indices, Integers
 from mdpkit.model.mdp import MDP
 from mdpkit.solvers.solution import Iteration, Solution
+from mdpkit.solvers.stages import Plan
 
-_SOLUTION = "mdp values policy error_bound method history probabilities"
+T = TypeVar("T")
+
+_SOLUTION = "mdp values policy error_bound method history probabilities bias plan next_values"
 _COLUMNS = {"iteration": np.int64, "change": np.float64, "changed_actions": np.int64, "error_bound": np.float64}
 
 
@@ -26,7 +29,26 @@ def encode(solution: Solution) -> dict[str, Any]:
         if any(vector is not None for vector in kept):
             history[f"has_{name}"] = np.array([vector is not None for vector in kept])
             history[name] = np.stack([vector for vector in kept if vector is not None])
-    return fields_of(solution, _SOLUTION) | {"mdp": models.encode(solution.mdp), "history": history}
+    plan = solution.plan and _encode_plan(solution.plan, solution.mdp)
+    return fields_of(solution, _SOLUTION) | {"mdp": models.encode(solution.mdp), "history": history, "plan": plan}
+
+
+def _encode_plan(plan: Plan, own: MDP) -> dict[str, Any]:
+    """Each distinct model and policy once, and which of them each step has. Model 0 is the solution's own."""
+    stage_models, model_of = _distinct((own, *plan.models))
+    policies, policy_of = _distinct(plan.policies)
+    return fields_of(plan, "models policies final") | {
+        "models": [models.encode(mdp) for mdp in stage_models[1:]],
+        "model_of": model_of[1:],
+        "policies": np.stack(policies),
+        "policy_of": policy_of,
+    }
+
+
+def _distinct(things: tuple[T, ...]) -> tuple[list[T], Indices]:
+    kept = {id(thing): thing for thing in things}
+    position = {key: at for at, key in enumerate(kept)}
+    return list(kept.values()), np.array([position[id(thing)] for thing in things], np.uint32)
 
 
 def decode(record: Record) -> Solution:
@@ -35,14 +57,41 @@ def decode(record: Record) -> Solution:
     record.require(probabilities is None or probabilities >= 0, "probabilities", "has one that is negative or NaN")
     error_bound = record.value("error_bound", float)
     record.require(error_bound >= 0, "error_bound", "is negative or NaN")
+    history = _history(record.part("history"), mdp)
     return Solution(
         mdp,
         values=record.array("values", np.float64, mdp.n_states),
         policy=_actions(record, "policy", mdp, mdp.n_states),
         error_bound=error_bound,
         method=record.value("method", str),
-        history=_history(record.part("history"), mdp),
+        history=history,
         probabilities=probabilities,
+        bias=record.optional("bias", np.float64, mdp.n_states),
+        plan=_plan(record.part("plan"), mdp, len(history)) if "plan" in record else None,
+        next_values=record.optional("next_values", np.float64, mdp.n_states),
+    )
+
+
+def _plan(record: Record, own: MDP, horizon: int) -> Plan:
+    known = [own, *(models.decode(Record(saved, f"{record.title}.models")) for saved in record.value("models", list))]
+    alike = [(mdp.states, mdp.actions, mdp.minimize) == (own.states, own.actions, own.minimize) for mdp in known]
+    record.require(alike, "models", "differ in their states, actions or aim")
+    table = record.array("policies", np.min_scalar_type(max(own.n_actions - 1, 0)), None, own.n_states)
+    model_of, policy_of = (
+        record.indices("model_of", horizon, len(known)),
+        record.indices("policy_of", horizon, len(table)),
+    )
+    record.require(horizon > 0, "model_of", "is empty")
+    for pair in np.unique(model_of.astype(np.int64) * len(table) + policy_of).tolist():
+        offered = np.diff(known[pair // len(table)].store.first_choice)
+        record.require(
+            table[pair % len(table)] < np.maximum(offered, 1), "policies", "has a choice that is not offered"
+        )
+    policies = {at: table[at] for at in np.unique(policy_of).tolist()}
+    return Plan(
+        tuple(known[at] for at in model_of.tolist()),
+        tuple(policies[at] for at in policy_of.tolist()),
+        record.array("final", np.float64, own.n_states),
     )
 
 

@@ -120,12 +120,11 @@ def _settings(tokens: Tokens, once: dict[str, Statement], state: _Axis) -> Setti
 
 
 def _start(tokens: Tokens, statement: Statement, state: _Axis) -> Floats | None:
-    """The start distribution, or None for a uniform one."""
     keyword, begin, end = statement
     words = tokens.words[begin:end]
     if keyword == "start":
         if [word.lower() for word in words] == ["uniform"] and words[0] not in state.known:
-            return None
+            return np.full(state.size, 1 / state.size)
         one_state = len(words) == 1 and words[0].isdecimal() and (state.size > 1 or not words[0].strip("0"))
         if not one_state and not any(word in state.known or word[0].isalpha() for word in words):
             weights = tokens.numbers(begin, end, state.size, "'start:'")
@@ -146,7 +145,8 @@ class _Collector:
     """The entries of the T, O or R statements. A row or matrix is an entry of zeros, and then its other numbers."""
 
     def __init__(self, tokens: Tokens, keyword: str, axes: list[_Axis], start: Floats | None) -> None:
-        self.tokens, self.keyword, self.axes, self.start = tokens, keyword, axes, start
+        self.tokens, self.keyword, self.axes = tokens, keyword, axes
+        self.start = start if start is not None and np.ptp(start) else None  # None for uniform
         self.shape = tuple(axis.size for axis in axes)
         self.position, self.value, self.token = array("q"), array("d"), array("q")
         self.blocks: list[Entries] = []

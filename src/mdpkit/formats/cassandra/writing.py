@@ -48,7 +48,8 @@ def write(mdp: MDP, path: Path) -> None:
             entries[key] = names_to_json(names)
         words[key] = named or list(map(str, range(count)))
         head += f"{key}: {' '.join(named) if named else count}\n"
-    head += _start(np.append(mdp.start, np.zeros(len(plain.twin_of))), words["states"], mdp.observations is not None)
+    if mdp.given_start is not None or mdp.terminal.any() or len(plain.twin_of):
+        head += _start(np.append(mdp.start, np.zeros(len(plain.twin_of))), words["states"], "observations" in words)
 
     with replacing(path) as file:
         file.write((margin.compose(mdp, plain, entries, "#") + head + "\n").encode())
@@ -88,7 +89,7 @@ def _start(start: Floats, states: list[str], observed: bool) -> str:
     if np.ptp(start[possible]):
         return f"start: {' '.join(map(_number, start.tolist()))}\n"
     if len(possible) == len(start):
-        return ""
+        return "start: uniform\n"
     # In a POMDP, other programs take a lone integer after `start:` for a probability.
     keyword = "start" if len(possible) == 1 and not observed else "start include"
     return f"{keyword}: {' '.join(states[state] for state in possible)}\n"
