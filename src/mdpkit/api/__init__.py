@@ -1,6 +1,8 @@
 """The public names."""
 
+from mdpkit.api import learning
 from mdpkit.api.files import load, save
+from mdpkit.api.learning import *  # noqa: F403
 from mdpkit.foundations.errors import ModelError, NotConverged
 from mdpkit.model.arrays import from_arrays, from_pairs
 from mdpkit.model.environments import from_gymnasium
@@ -38,3 +40,4 @@ __all__ = [
     "solve",
     "to_arrays",
 ]
+__all__ += learning.__all__

@@ -31,7 +31,8 @@ _SMALLEST_BLOCK = 1 << 17  # entries: less does not pay for waking a thread
 _LARGEST_BLOCK = 1 << 22  # entries: more could keep Ctrl-C waiting
 
 _unregistered: list[Callable[..., Any]] = []
-_lock = threading.Lock()
+lock = threading.RLock()
+INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
 
 
 def inline(function: F) -> F:
@@ -43,6 +44,7 @@ def inline(function: F) -> F:
 def _source_files(thing: Any, seen: set[Any]) -> set[str]:
     """The files that define `thing` and the functions and records of this package that it names."""
     seen.add(thing)
+    thing = inspect.unwrap(thing)
     files = {inspect.getfile(thing)}
     if inspect.isfunction(thing):
         for name in (*thing.__code__.co_names, *thing.__annotations__.values()):
@@ -51,6 +53,27 @@ def _source_files(thing: Any, seen: set[Any]) -> set[str]:
             if ours and (inspect.isfunction(used) or inspect.isclass(used)) and used not in seen:
                 files |= _source_files(used, seen)
     return files
+
+
+def digest(*things: Any) -> str:
+    """A hash of all the source code that these functions and records depend on."""
+    seen: set[Any] = set()
+    files = sorted({file for thing in things for file in _source_files(thing, seen)})
+    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()[:12]
+
+
+def is_cached(dispatcher: Any) -> bool:
+    folder = getattr(getattr(dispatcher, "stats", None), "cache_path", None)
+    return folder is not None and any(Path(folder).glob(f"*.{dispatcher.py_func.__qualname__}-*.nbi"))
+
+
+def register_inlined() -> None:
+    import numba.extending
+
+    while _unregistered:
+        function = _unregistered.pop()
+        theirs = function.__module__.partition(".")[0] != __name__.partition(".")[0]
+        numba.extending.register_jitable(**INLINED, boundscheck=theirs)(function)
 
 
 def _entries(argument: object) -> int:
@@ -105,8 +128,7 @@ class kernel(Generic[P, R]):
         import numba
 
         # Numba checks only the kernel's own file, and would run a stale copy of anything inlined from another.
-        sources = b"".join(Path(file).read_bytes() for file in sorted(_source_files(self._function, set())))
-        self._function.__qualname__ = f"{self._function.__name__}_{hashlib.sha256(sources).hexdigest()[:12]}"
+        self._function.__qualname__ = f"{self._function.__name__}_{digest(self._function)}"
         dispatcher = numba.njit(nogil=True, error_model="numpy")(self._function)
         with suppress(RuntimeError, AttributeError):  # nowhere to write, or Numba is switched off
             dispatcher.enable_caching()
@@ -114,16 +136,11 @@ class kernel(Generic[P, R]):
 
     @cached_property
     def _cached(self) -> bool:
-        folder = getattr(getattr(self._dispatcher, "stats", None), "cache_path", None)
-        return folder is not None and any(Path(folder).glob(f"*.{self._function.__qualname__}-*.nbi"))
+        return is_cached(self._dispatcher)
 
     def _compile(self) -> None:
-        import numba.extending
-
-        with _lock:
-            while _unregistered:
-                options = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
-                numba.extending.register_jitable(**options)(_unregistered.pop())
+        with lock:
+            register_inlined()
             dispatcher = self._dispatcher
         if not self._cached:
             progress.say("Compiling the fast path. This happens once.")

@@ -1,0 +1,133 @@
+"""The count of steps and episodes. Every driver reaches a learner through it, which is why they all agree."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.agents.protocol import Moment, Transition, begin, observe
+from mdpkit.foundations.arrays import Floats
+from mdpkit.foundations.compiling import inline
+from mdpkit.model.names import Names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+STEPS, EPISODES, LENGTH, STATE, ACTION = range(5)  # in `counts`; ACTION is -1 between episodes
+RETURN, TOTAL, WEIGHT = range(3)  # in `sums`
+EPISODE_COLUMNS = ("return", "total", "length", "terminated")
+STEP_COLUMNS = ("state", "action", "reward", "next_state", "terminated", "episode", "duration")
+_NEGLIGIBLE = 1e-200  # a weight would otherwise sink into the subnormal numbers, which are slow
+
+
+class Tally(NamedTuple):
+    """Rewards are in the user's own sign."""
+
+    counts: NDArray[np.int64]
+    sums: Floats  # of the episode under way
+    episodes: Floats  # a row for each that is over, and spare rows
+    experience: Floats  # a row for each step, and spare rows; empty if it is not kept
+    discount: float
+    sign: float
+
+
+class Arrival(NamedTuple):
+    """What the world answered."""
+
+    state: int
+    reward: float
+    terminated: bool
+    truncated: bool
+    duration: float
+    final_value: float
+
+
+def new_tally(discount: float, minimize: bool, keep_experience: bool) -> Tally:
+    episodes = np.zeros((64, len(EPISODE_COLUMNS)))
+    experience = np.zeros((1024 if keep_experience else 0, len(STEP_COLUMNS)))
+    counts = np.array([0, 0, 0, 0, -1], np.int64)
+    return Tally(counts, np.zeros(3), episodes, experience, float(discount), -1.0 if minimize else 1.0)
+
+
+@inline
+def is_full(tally: Tally) -> bool:
+    return bool(tally.counts[EPISODES] >= len(tally.episodes) or 0 < len(tally.experience) <= tally.counts[STEPS])
+
+
+def doubled(rows: NDArray[Any]) -> NDArray[Any]:
+    larger = np.zeros((2 * len(rows), *rows.shape[1:]), rows.dtype)
+    larger[: len(rows)] = rows
+    return larger
+
+
+def with_room(tally: Tally) -> Tally:
+    if tally.counts[EPISODES] >= len(tally.episodes):
+        tally = tally._replace(episodes=doubled(tally.episodes))
+    return tally._replace(experience=doubled(tally.experience)) if is_full(tally) else tally
+
+
+@inline
+def open_episode(learner: Any, tally: Tally, state: int, taught: int) -> int:
+    counts, sums = tally.counts, tally.sums
+    sums[RETURN], sums[TOTAL], sums[WEIGHT] = 0.0, 0.0, 1.0
+    action = begin(learner, Moment(state, counts[STEPS], counts[EPISODES], taught))
+    counts[LENGTH], counts[STATE], counts[ACTION] = 0, state, action
+    return action
+
+
+@inline
+def close_episode(tally: Tally, terminated: bool) -> None:
+    row = tally.episodes[tally.counts[EPISODES]]
+    row[0], row[1], row[2], row[3] = tally.sums[RETURN], tally.sums[TOTAL], tally.counts[LENGTH], terminated
+    tally.counts[EPISODES] += 1
+    tally.counts[ACTION] = -1
+
+
+@inline
+def take_step(learner: Any, tally: Tally, arrival: Arrival, taught: int) -> int:
+    """Count a step and show it to the learner. Returns the next action, or -1 at the end of an episode."""
+    counts, sums = tally.counts, tally.sums
+    step, episode, state, action = counts[STEPS], counts[EPISODES], counts[STATE], counts[ACTION]
+    discount = tally.discount if arrival.duration == 1.0 else tally.discount**arrival.duration
+    reward = arrival.reward
+    if arrival.terminated:
+        if discount > 0:
+            reward += discount * arrival.final_value
+        sums[TOTAL] += arrival.final_value
+        discount = 0.0
+    sums[TOTAL] += arrival.reward
+    weight = sums[WEIGHT]
+    if weight > 0:
+        sums[RETURN] += weight * reward
+        sums[WEIGHT] = max(weight * discount, _NEGLIGIBLE) if discount > 0 else 0.0
+    if len(tally.experience):
+        row = tally.experience[step]
+        row[0], row[1], row[2], row[3] = state, action, reward, arrival.state
+        row[4], row[5], row[6] = arrival.terminated, episode, arrival.duration
+    last = bool(arrival.terminated or arrival.truncated)
+    taken = Transition(state, action, tally.sign * reward, discount, last, step, episode)
+    action = observe(learner, taken, Moment(arrival.state, step + 1, episode, taught))
+    counts[STEPS], counts[STATE], counts[ACTION] = step + 1, arrival.state, action
+    counts[LENGTH] += 1
+    if last:
+        close_episode(tally, arrival.terminated)
+        return -1
+    return action
+
+
+def steps_frame(rows: Floats, states: Names, actions: Names) -> pd.DataFrame:
+    """Rows of experience, with names for positions. `duration` is there only if some step did not take 1."""
+    import pandas as pd
+
+    def named(names: Names, positions: Floats) -> NDArray[Any]:
+        if isinstance(names.items, range):
+            return positions.astype(np.int64) * names.items.step + names.items.start
+        seen, where = np.unique(positions.astype(np.int64), return_inverse=True)
+        return np.fromiter((names[position] for position in seen.tolist()), object, len(seen))[where]
+
+    state, action, reward, next_state, terminated, episode, duration = rows.T
+    columns = [named(states, state), named(actions, action), reward, named(states, next_state), terminated != 0]
+    frame = pd.DataFrame(dict(zip(STEP_COLUMNS, [*columns, episode.astype(np.int64), duration], strict=True)))
+    return frame if (duration != 1).any() else frame.drop(columns="duration")

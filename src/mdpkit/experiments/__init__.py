@@ -1,0 +1,1 @@
+"""Worlds and agents put together: learning and simulating."""

@@ -1,0 +1,142 @@
+"""A policy in any of the forms that users give it, as something that `simulate` can follow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from mdpkit.agents.following import Follower
+from mdpkit.foundations.arrays import Floats, Indices, indices, offsets
+from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.randomness import Stream, below, draw, uniform
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
+from mdpkit.model.policies import as_policy
+from mdpkit.model.rows import SUM_TOLERANCE
+from mdpkit.model.spaces import matching
+from mdpkit.model.storage import Rows, Store
+from mdpkit.worlds.sampling import running_sums
+
+Chooser = Callable[[Any, Any, int], Any]  # from the observation, the mask or None, and the step, to an action
+
+
+def _follower(n_states: int, state: Indices, action: Indices, weight: Floats, random: Stream) -> Follower:
+    first = offsets(np.bincount(state, minlength=n_states))
+    return Follower(first, indices(action), running_sums(first, weight), random)
+
+
+def on_model(mdp: MDP, policy: Any, random: Stream) -> Follower:
+    """A follower whose actions are the model's choices."""
+    choice, weight = as_policy(mdp, policy)
+    if weight is None:
+        chosen = choice[choice >= 0]
+        return Follower(offsets((choice >= 0).view(np.uint8)), indices(chosen), np.ones(len(chosen)), random)
+    taken = np.flatnonzero(weight)
+    return _follower(mdp.n_states, mdp.store.state[taken], indices(taken), weight[taken], random)
+
+
+def _blank_model(states: Names, actions: Names, live: Any) -> MDP:
+    """A model in which the live states offer every action, against which `as_policy` can read a policy."""
+    action = np.tile(np.arange(len(actions), dtype=np.uint32), np.count_nonzero(live))
+    rows = Rows(np.array([0, 1], np.uint32), np.zeros(1, np.uint32), np.ones(1))
+    store = Store(offsets(live * len(actions)), action, np.zeros(len(action)), np.zeros(len(action), np.uint32), rows)
+    return MDP(states, actions, store)
+
+
+def on_names(states: Names, actions: Names, policy: Any, random: Stream) -> Follower:
+    """A follower whose actions are positions. It has none in the states that the policy does not cover."""
+    live = np.ones(len(states), bool)
+    if hasattr(policy, "to_dict") and getattr(policy, "ndim", 0) == 1:
+        policy = policy.to_dict()
+    if isinstance(policy, Mapping):
+        live = np.array([policy.get(state) is not None for state in states])
+    elif hasattr(policy, "mdp") and hasattr(policy, "mixture"):
+        policy = _translated(policy, states, actions)
+        live = policy.any(axis=1)
+    elif np.shape(policy) == live.shape:
+        live = np.asarray(policy, object) != -1
+    blank = _blank_model(states, actions, live)
+    follower = on_model(blank, policy, random)
+    return follower._replace(action=blank.store.action[follower.action])
+
+
+def _translated(solution: Any, states: Names, actions: Names) -> Floats:
+    """A solution's probabilities, for a world that may name or number things in its own way."""
+    own = solution.probabilities
+    if own is None:
+        own = np.arange(solution.mdp.n_actions) == solution.policy[:, None]
+    padded = np.pad(own.astype(float), ((0, 1), (0, 1)))  # -1 picks the zeros
+    return padded[np.ix_(matching(states, solution.mdp.states), matching(actions, solution.mdp.actions))]
+
+
+def chooser(policy: Any, states: Callable[[], Names], actions: Any, random: Stream) -> Chooser:
+    """For a world that is stepped from Python. `states` is called only if the policy is a table."""
+    if hasattr(policy, "act"):
+        return _acting(policy, states, actions)
+    if isinstance(policy, str) and policy == "random":
+        return lambda observation, mask, step: _any_action(actions, mask, random)
+    if callable(policy):
+        return lambda observation, mask, step: _drawn(policy(observation), random)
+    names, staged = states(), getattr(policy, "horizon", None) is not None
+    if not isinstance(actions, Names):
+        raise ModelError(f"the actions are in {actions}, so the policy must be a function of the observation.")
+    if staged:
+        own_state, action_of = matching(names, policy.mdp.states), matching(policy.mdp.actions, actions)
+        stages = [policy.stage_policy(step) for step in range(policy.horizon)]
+    else:
+        first, action, cumulative, _ = on_names(names, actions, policy, random)
+
+    def choose(observation: Any, mask: Any, step: int) -> Any:
+        state = names.index(observation)
+        if staged:
+            own = stages[step][own_state[state]] if own_state[state] >= 0 else -1
+            position = action_of[own] if own >= 0 else -1
+        else:
+            low, high = first[state], first[state + 1]
+            position = -1 if low == high else action[low if high - low == 1 else draw(random, cumulative, low, high)]
+        if position < 0:
+            raise ModelError(f"the policy has no action for state {names[state]!r}, which an episode reached.")
+        return actions[int(position)]
+
+    return choose
+
+
+def _acting(run: Any, states: Callable[[], Names], actions: Any) -> Chooser:
+    if not isinstance(getattr(run, "states", None), Names) or (run.states == states() and run.actions == actions):
+        return lambda observation, mask, step: run.act(observation, mask)
+    names = states()
+    own_state, position = matching(names, run.states), matching(run.actions, actions)
+    if min(own_state.min(), position.min()) < 0:
+        raise ModelError(f"{run!r} was learnt with other states or actions than this world has.")
+
+    def choose(observation: Any, mask: Any, step: int) -> Any:
+        own_mask = None if mask is None else np.asarray(mask)[position]
+        action = run.act(run.states[int(own_state[names.index(observation)])], own_mask)
+        return actions[int(position[run.actions.index(action)])]
+
+    return choose
+
+
+def _any_action(actions: Any, mask: Any, random: Stream) -> Any:
+    if not isinstance(actions, Names):
+        if not actions.is_bounded():
+            raise ModelError(f"the actions in {actions} have no bounds to draw between. Give a function as the policy.")
+        shares = np.reshape([uniform(random) for _ in range(actions.low.size)], actions.shape)
+        return (actions.low + shares * (actions.high - actions.low)).astype(actions.dtype)
+    legal = range(len(actions)) if mask is None else np.flatnonzero(mask).tolist()
+    if not legal:
+        raise ModelError("the mask allows no action. End the episode there.")
+    return actions[legal[below(random, len(legal))]]
+
+
+def _drawn(picked: Any, random: Stream) -> Any:
+    """An action, or a draw from a dict of their probabilities."""
+    if not isinstance(picked, Mapping):
+        return picked
+    shares = np.array(list(picked.values()), float)
+    if not (abs(shares.sum() - 1) <= SUM_TOLERANCE and shares.min() >= 0):
+        raise ModelError(f"the policy gave the probabilities {dict(picked)}. Give numbers from 0 to 1 that sum to 1.")
+    possible = [action for action, share in picked.items() if share > 0]
+    return possible[int(draw(random, np.cumsum(shares[shares > 0]), 0, len(possible)))]

@@ -1,0 +1,190 @@
+"""`simulate`: follow a policy for many episodes."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.agents.following import Follower
+from mdpkit.agents.tally import EPISODES, STEP_COLUMNS, STEPS, Tally, new_tally, steps_frame, with_room
+from mdpkit.experiments import followers
+from mdpkit.experiments.episodes import Simulation
+from mdpkit.experiments.loop import UNLIMITED, Budget, drive
+from mdpkit.experiments.stages import in_lockstep
+from mdpkit.foundations import randomness
+from mdpkit.foundations.arrays import Floats
+from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.progress import Progress
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
+from mdpkit.model.settings import check_discount
+from mdpkit.model.spaces import names_of
+from mdpkit.solvers.methods import check_count
+from mdpkit.worlds.outside import Outside, as_world, has_time_limit
+from mdpkit.worlds.protocol import World
+from mdpkit.worlds.sampling import choice_world
+from mdpkit.worlds.stepping import Stepper
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NEGLIGIBLE = 1e-12  # the weight of a step that no longer shows in a mean return
+
+
+class _Request(NamedTuple):
+    episodes: int
+    seed: int
+    max_steps: int
+    discount: float
+    trajectories: bool
+
+
+@dataclass
+class _Pupil:
+    learner: Follower
+    tally: Tally
+
+    def attend(self) -> None:
+        self.tally = with_room(self.tally)
+
+
+def simulate(
+    world: Any,
+    policy: Any,
+    *,
+    episodes: int = 1000,
+    seed: int | None = None,
+    max_steps: int | None = None,
+    discount: float | None = None,
+    trajectories: bool = False,
+) -> Simulation:
+    """Follow a policy in a model, a compiled world or a Gymnasium environment.
+
+    Choose it over `evaluate` to see the spread of outcomes or whole `trajectories`, or where there is no model.
+    `max_steps` cuts each episode; the result counts those that were cut. `discount` defaults to the world's, then
+    to the one that the policy was made for, then to 1.
+
+    >>> import mdpkit as mk
+    >>> lake = mk.from_gymnasium("FrozenLake-v1", discount=0.99)
+    >>> low, high = simulate(lake, mk.solve(lake), episodes=10_000, seed=0).interval()
+    >>> low < 0.542026 < high
+    True
+    """
+    check_count(episodes, "episodes", 1)
+    check_count(max_steps, "max_steps", 1)
+    seed = randomness.check_seed(seed)
+    world = world if isinstance(world, MDP) else as_world(world)
+    discount = _discount(discount, world, policy)
+    horizon = getattr(policy, "horizon", None)
+    own_limit = world.max_steps if isinstance(world, World) else UNLIMITED if has_time_limit(world) else None
+    limits = [limit for limit in (max_steps or own_limit, horizon) if limit is not None]
+    request = _Request(int(episodes), seed, int(min(limits or [_long_enough(world, discount)])), discount, trajectories)
+    if isinstance(world, MDP):
+        rows, steps = _on_model(world, policy, request)
+    elif isinstance(world, World) and world.finite and not (world.masked or callable(policy) or horizon is not None):
+        follower = followers.on_names(world.states, world.actions, policy, randomness.stream(seed, randomness.AGENT))
+        rows, kept = _compiled(world, follower, request)
+        steps = steps_frame(kept, world.states, world.actions) if trajectories else None
+    else:
+        rows, steps = _stepped(world, policy, request)
+    returns, totals, lengths, terminated = (column.copy() for column in rows.T)
+    result = Simulation(returns, totals, lengths.astype(np.int64), terminated != 0, discount, seed, horizon, steps)
+    if not limits and result.cut and discount ** (request.max_steps * _shortest(world)) > _NEGLIGIBLE:
+        warnings.warn(
+            f"{result.cut:,} of {episodes:,} episodes had not ended after {request.max_steps:,} steps, and were cut. "
+            "The policy may never end. Set max_steps= to choose where to stop.",
+            stacklevel=2,
+        )
+    return result
+
+
+def _discount(given: float | None, world: Any, policy: Any) -> float:
+    own = world.discount if isinstance(world, MDP | World) else None
+    sources = (given, own, getattr(policy, "discount", None), getattr(getattr(policy, "mdp", None), "discount", None))
+    return check_discount(next((discount for discount in sources if discount is not None), 1.0))
+
+
+def _shortest(world: Any) -> float:
+    durations = world.store.duration if isinstance(world, MDP) else None
+    return 1.0 if durations is None else float(durations.min())
+
+
+def _long_enough(world: Any, discount: float) -> int:
+    decay = discount ** _shortest(world)
+    if 0 < decay < 1:
+        return min(max(math.ceil(math.log(_NEGLIGIBLE) / math.log(decay)) + 1, 1000), 1_000_000)
+    return min(max(10_000, 10 * world.n_states), 1_000_000) if isinstance(world, MDP) else 10_000
+
+
+def _on_model(mdp: MDP, policy: Any, request: _Request) -> tuple[Floats, pd.DataFrame | None]:
+    if getattr(policy, "horizon", None) is not None:
+        rows, kept = in_lockstep(mdp, policy, *request)
+    else:
+        follower = followers.on_model(mdp, policy, randomness.stream(request.seed, randomness.AGENT))
+        rows, kept = _compiled(choice_world(mdp), follower, request)
+        kept[:, 1] = mdp.store.action[kept[:, 1].astype(np.int64)]
+    return rows, steps_frame(kept, mdp.states, mdp.actions) if request.trajectories else None
+
+
+def _compiled(world: World, follower: Follower, request: _Request) -> tuple[Floats, Floats]:
+    """The rows of the episodes, and of the steps if they are kept."""
+    stepper = Stepper(world, request.seed)
+    pupil = _Pupil(follower, new_tally(request.discount, False, request.trajectories))
+    counts, budget = pupil.tally.counts, Budget(UNLIMITED, request.episodes, request.max_steps)
+    with Progress() as progress:
+
+        def report() -> None:
+            progress.show("Simulating: {:,} of {:,} episodes", counts[EPISODES], request.episodes)
+
+        drive(world, stepper.dynamics, stepper.random, pupil, budget, report, finite_rewards=False)
+    return pupil.tally.episodes[: request.episodes], pupil.tally.experience[: counts[STEPS]]
+
+
+def _stepped(world: Any, policy: Any, request: _Request) -> tuple[Floats, pd.DataFrame | None]:
+    import pandas as pd
+
+    stepper: Stepper | Outside
+    if isinstance(world, World):
+        stepper, states, actions = Stepper(world, request.seed), world.states, world.actions
+    else:
+        stepper, states, actions = Outside(world, request.seed), world.observation_space, world.action_space
+    if not isinstance(actions, Names) and not hasattr(actions, "low"):
+        actions = names_of(actions, "action")
+    random = randomness.stream(request.seed, randomness.AGENT)
+    choose = followers.chooser(policy, lambda: names_of(states, "state"), actions, random)
+    rows, steps = np.zeros((request.episodes, 4)), []
+    with Progress() as progress:
+        for episode in range(request.episodes):
+            (state, mask), earned, total, weight, length = stepper.reset(), 0.0, 0.0, 1.0, 0
+            terminated = truncated = False
+            while not (terminated or truncated) and length < request.max_steps:
+                action = choose(state, mask, length)
+                if isinstance(actions, Names):
+                    position = actions.index(action)
+                    if mask is not None and not mask[position]:
+                        raise ModelError(f"the policy takes action {action!r} in state {state!r}, where it is masked.")
+                before = state.copy() if isinstance(state, np.ndarray) else state
+                state, reward, terminated, truncated, mask, duration, value = stepper.step(action)
+                if math.isnan(reward := float(reward)):
+                    raise ModelError(f"action {action!r} in state {before!r} led to the reward nan. Give a number.")
+                discount = request.discount**duration
+                paid = reward + discount * value
+                earned, total, weight, length = (
+                    earned + weight * paid,
+                    total + reward + value,
+                    weight * discount,
+                    length + 1,
+                )
+                if request.trajectories:
+                    after = state.copy() if isinstance(state, np.ndarray) else state
+                    steps.append((before, action, paid, after, bool(terminated), episode, duration))
+            rows[episode] = earned, total, length, bool(terminated)
+            progress.show("Simulating: {:,} of {:,} episodes", episode + 1, request.episodes)
+    frame = pd.DataFrame(steps, columns=list(STEP_COLUMNS))
+    return rows, (
+        frame if (frame.duration != 1).any() else frame.drop(columns="duration")
+    ) if request.trajectories else None

@@ -1,0 +1,196 @@
+"""Kernels that serve many kinds of record, such as one loop for every world and every learner.
+
+A record is a `NamedTuple` of numbers, arrays and other records, with methods. Its writable arrays are its state.
+Its read-only arrays are constants, which copies share. No method may allocate.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import update_wrapper, wraps
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.foundations import compiling, progress
+from mdpkit.foundations.errors import ModelError
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+_unregistered: list[Any] = []
+
+
+def _is_record(thing: object) -> bool:
+    return isinstance(thing, tuple) and hasattr(thing, "_fields")
+
+
+def _is_ours(thing: Any) -> bool:
+    return bool(thing.__module__.partition(".")[0] == __name__.partition(".")[0])
+
+
+def _own_method(kind: type, name: str) -> Any:
+    found = getattr(kind, name, None)
+    return found if inspect.isfunction(found) else None
+
+
+def defines(record: Any, name: str) -> bool:
+    """Whether the record, or one that it wraps, has this method."""
+    return bool(_own_method(type(record), name)) or (hasattr(record, "inner") and defines(record.inner, name))
+
+
+def method(default: F) -> F:
+    """Make `name(record, ...)` call the record's own method of that name, in kernels as in Python.
+
+    A record without it passes the call to its field `inner`, so that wrappers nest. Failing that, `default` runs.
+    """
+
+    @wraps(default)
+    def call(record: Any, *args: Any) -> Any:
+        if own := _own_method(type(record), default.__name__):
+            return own(record, *args)
+        return call(record.inner, *args) if hasattr(record, "inner") else default(record, *args)
+
+    _unregistered.append(call)
+    return call  # type: ignore[return-value]
+
+
+def _register(call: Any) -> None:
+    from numba.extending import overload
+
+    def implementation(record: Any) -> Any:
+        own = _own_method(record.instance_class, call.__name__)
+        return own or (None if "inner" in record.fields else call.__wrapped__)
+
+    def register(ours: bool) -> None:
+        @wraps(call.__wrapped__)
+        def pick(record: Any, *_: Any) -> Any:
+            found = implementation(record)
+            return found if found and _is_ours(found) == ours else None
+
+        # A slip in a user's own method is an IndexError, as it would be in Python.
+        overload(call, jit_options=compiling.INLINED | {"boundscheck": not ours}, strict=False)(pick)
+
+    def forward(record: Any, *args: Any) -> Any:
+        return None if implementation(record) else lambda record, *args: call(record.inner, *args)
+
+    register(ours=True)
+    register(ours=False)
+    overload(call, jit_options=compiling.INLINED, strict=False)(forward)
+
+
+def _kinds(thing: Any) -> Iterator[type]:
+    if _is_record(thing):
+        yield type(thing)
+    if isinstance(thing, tuple):
+        for part in thing:
+            yield from _kinds(part)
+
+
+def state_of(record: Any, prefix: str = "") -> dict[str, NDArray[Any]]:
+    """The record's writable arrays, by dotted path."""
+    if isinstance(record, np.ndarray):
+        return {prefix[:-1]: record} if record.flags.writeable else {}
+    if not isinstance(record, tuple):
+        return {}
+    parts = zip(getattr(record, "_fields", range(len(record))), record, strict=True)
+    return {path: array for name, part in parts for path, array in state_of(part, f"{prefix}{name}.").items()}
+
+
+def with_state(record: T, state: dict[str, NDArray[Any]], prefix: str = "") -> T:
+    """The record with these arrays in the place of its writable ones."""
+    if isinstance(record, np.ndarray):
+        return state[prefix[:-1]] if record.flags.writeable else record  # type: ignore[return-value]
+    if not isinstance(record, tuple):
+        return record
+    named = zip(getattr(record, "_fields", range(len(record))), record, strict=True)
+    parts = [with_state(part, state, f"{prefix}{name}.") for name, part in named]
+    return type(record)(*parts) if _is_record(record) else tuple(parts)  # type: ignore[return-value]
+
+
+def copied(record: T) -> T:
+    """A record with a state of its own. Fields that held one array still do."""
+    state = state_of(record)
+    copies = {id(array): array.copy() for array in state.values()}
+    return with_state(record, {path: copies[id(array)] for path, array in state.items()})
+
+
+class generic:
+    """Decorates a kernel that calls methods. It is compiled once for each combination of argument types.
+
+    The functions that it hands out skip Numba's type check, which costs microseconds and takes a redefined class for
+    the old one. Call them only with arguments of the types that they were asked for with.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._versions: dict[tuple[Any, ...], Any] = {}
+        self._spent: dict[tuple[type, ...], float] = {}
+
+    def runner(self, *args: Any) -> Callable[..., Any]:
+        """The interpreter, until it has had its time on these kinds of record, and then the compiled kernel."""
+        kinds = tuple(_kinds(args))
+        if self._spent.get(kinds, 0.0) >= compiling.PATIENCE:
+            return self.compiled(*args)
+
+        def interpret(*args: Any) -> Any:
+            began = time.perf_counter()
+            with np.errstate(all="ignore"):
+                result = self._function(*args)
+            self._spent[kinds] = self._spent.get(kinds, 0.0) + time.perf_counter() - began
+            return result
+
+        return interpret
+
+    def is_compiled(self, run: Callable[..., Any]) -> bool:
+        return not inspect.isfunction(run)
+
+    def compiled(self, *args: Any) -> Callable[..., Any]:
+        import numba
+
+        if numba.config.DISABLE_JIT:
+            return self._function
+        kinds = tuple(_kinds(args))
+        try:
+            types = tuple(map(numba.typeof, args))
+            with compiling.lock:
+                if types not in self._versions:
+                    self._versions[types] = self._compile(types, kinds)
+        except (numba.core.errors.NumbaError, ValueError) as error:
+            if not (theirs := [kind.__name__ for kind in kinds if not _is_ours(kind)]):
+                raise
+            raise ModelError(
+                f"Numba cannot compile {theirs[0]}. Its fields must be numbers, arrays or named tuples of them. Its "
+                f"methods may not make arrays or lists, and may call only functions marked @inline.\n{error}"
+            ) from None
+        self._spent[kinds] = np.inf
+        return self._versions[types].get_overload(types)  # type: ignore[no-any-return]
+
+    def _compile(self, types: tuple[Any, ...], kinds: tuple[type, ...]) -> Any:
+        import numba
+
+        compiling.register_inlined()
+        while _unregistered:
+            _register(_unregistered.pop())
+        function = FunctionType(self._function.__code__, self._function.__globals__)
+        # A user's class may change, or be gone, by the next run. So what is compiled for one is never stored.
+        if storable := all(map(_is_ours, kinds)):
+            methods = [found for kind in kinds for found in vars(kind).values() if inspect.isfunction(found)]
+            sources = compiling.digest(self._function, method, *kinds, *filter(_is_ours, methods))
+            key = hashlib.sha256(f"{sources}{types}{kinds}".encode()).hexdigest()[:16]
+            function.__qualname__ = f"{function.__name__}_{key}"
+        dispatcher = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
+        if storable:
+            with suppress(RuntimeError):  # nowhere to write
+                dispatcher.enable_caching()
+        if storable and not compiling.is_cached(dispatcher):
+            progress.say("Compiling the fast path. This happens once.")
+        dispatcher.compile(types)
+        return dispatcher

@@ -1,0 +1,122 @@
+"""Gymnasium's finite spaces as names, so that an observation is a state like any other."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.names import Names, declared, plain
+
+
+class Product(Sequence[Any]):
+    """Every tuple with one name from each factor, the last changing fastest. None of them is stored."""
+
+    def __init__(self, factors: Iterable[Names]) -> None:
+        self.factors = tuple(factors)
+        self.size = math.prod(map(len, self.factors))
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return product(*self.factors)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Product) and other.factors == self.factors
+
+    def __getitem__(self, position: Any) -> Any:
+        position = range(self.size)[position]
+        if isinstance(position, range):
+            return [self[each] for each in position]
+        parts = []
+        for factor in reversed(self.factors):
+            position, part = divmod(position, len(factor))
+            parts.append(factor[part])
+        return tuple(reversed(parts))
+
+
+class Combinations(Names):
+    """The names in a `Product`, found by arithmetic. Lists and arrays stand for tuples."""
+
+    items: Product
+
+    def find(self, name: Any) -> int | None:
+        parts = name.tolist() if isinstance(name, np.ndarray) else name
+        if not isinstance(parts, tuple | list) or len(parts) != len(self.items.factors):
+            return None
+        position = 0
+        for factor, part in zip(self.items.factors, parts, strict=True):
+            if (found := factor.find(part)) is None:
+                return None
+            position = position * len(factor) + found
+        return position
+
+    def index(self, name: Any, start: int = 0, stop: int | None = None) -> int:
+        if (position := self.find(name)) is None:
+            raise ModelError(f"there is no {self.kind} {plain(name)!r}. They run from {self[0]} to {self[-1]}.")
+        return position
+
+    @property
+    def confusable(self) -> bool:  # type: ignore[override]
+        return False
+
+
+def combinations(factors: Iterable[Names], kind: str) -> Combinations:
+    items = Product(factors)
+    if items.size >= 2**62:
+        raise ModelError(f"there are {items.size:.3g} {kind}s, too many for a table. Observe less, or use fewer bins.")
+    return Combinations(items, kind)
+
+
+def is_space(thing: object) -> bool:
+    return hasattr(thing, "sample") and hasattr(thing, "contains")
+
+
+def names_of(space: Any, kind: str) -> Names:
+    """The names in a count, a list or a finite Gymnasium space."""
+    if isinstance(space, Integral) and not isinstance(space, bool):
+        space = range(int(space))
+    if not is_space(space):
+        if not len(names := declared(space, None, kind)):
+            raise ModelError(f"there are no {kind}s. Give a count, a list of names or a Gymnasium space.")
+        return names
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Discrete):
+        return Names(range(int(space.start), int(space.start) + int(space.n)), kind)
+    if isinstance(space, spaces.Tuple):
+        return combinations((names_of(part, kind) for part in space), kind)
+    if isinstance(space, spaces.MultiDiscrete):
+        return _integer_arrays(space.start, space.nvec, kind)
+    if isinstance(space, spaces.MultiBinary):
+        return _integer_arrays(np.zeros(space.shape, int), np.full(space.shape, 2), kind)
+    mend = {
+        "state": "Cut a Box into bins with mdpkit.worlds.Binned(env, bins=10), or turn it into a Tuple of Discrete.",
+        "action": "Pick a few actions with gymnasium.wrappers.DiscretizeAction(env, bins=5).",
+    }
+    raise ModelError(f"a table needs finitely many {kind}s, but the space is {space}. {mend[kind]}")
+
+
+def _integer_arrays(start: NDArray[Any], count: NDArray[Any], kind: str) -> Names:
+    if np.ndim(count) == 0:
+        return Names(range(int(start), int(start) + int(count)), kind)
+    return combinations((_integer_arrays(*part, kind) for part in zip(start, count, strict=True)), kind)
+
+
+def matching(wanted: Names, known: Names) -> NDArray[np.int64]:
+    """The position in `known` of each wanted name, or -1.
+
+    A Gymnasium environment numbers what a model names. So plain 0, 1, 2 match as many other names by position.
+    """
+    if wanted == known:
+        return np.arange(len(wanted))
+    found = np.array([-1 if (at := known.find(name)) is None else at for name in wanted], np.int64)
+    numbered = len(wanted) == len(known) and range(len(known)) in (wanted.items, known.items)
+    return np.arange(len(wanted)) if numbered and found.min() < 0 else found

@@ -1,0 +1,115 @@
+"""A Gymnasium environment, one step at a time, behind the same calls as a compiled world."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.environments import make
+from mdpkit.model.mdp import MDP
+from mdpkit.model.spaces import names_of
+from mdpkit.worlds.protocol import World
+from mdpkit.worlds.sampling import from_model
+from mdpkit.worlds.stepping import Answer
+
+_NO_INFO: dict[str, Any] = {}
+
+
+def as_world(world: Any) -> Any:
+    """A `World` or a Gymnasium environment, from those, a model or an environment's id."""
+    if isinstance(world, MDP):
+        return from_model(world)
+    if isinstance(world, str):
+        return make(world.removeprefix("gym:"))
+    if isinstance(world, World):
+        return world
+    if hasattr(world, "single_action_space"):
+        raise ModelError("the world is a vector of environments. Give a single one, from gymnasium.make.")
+    if not all(hasattr(world, name) for name in ("reset", "step", "observation_space", "action_space")):
+        raise ModelError(
+            f"the world is a {type(world).__name__}. Give an MDP, a Gymnasium environment or an mdpkit.worlds.World."
+        )
+    return world
+
+
+def has_time_limit(env: Any) -> bool:
+    return env is not None and (type(env).__name__ == "TimeLimit" or has_time_limit(vars(env).get("env")))
+
+
+class Outside:
+    """An environment's state cannot be saved. So a bookmark holds its random state at the start of the episode
+    and the actions since, to play again."""
+
+    def __init__(self, env: Any, seed: int) -> None:
+        self.env = env
+        self._seed: int | None = seed  # until the first episode has begun
+        self._start: Any = seed  # of the episode under way: the seed, or the state of the generator
+        self._actions: list[Any] = []
+        self._core = getattr(env, "unwrapped", env)
+        self._as_array = hasattr(env.action_space, "nvec") or type(env.action_space).__name__ == "MultiBinary"
+        self._masks = None  # sb3-contrib's way to give a mask
+        with suppress(AttributeError):
+            self._masks = env.get_wrapper_attr("action_masks")
+
+    def _random_state(self) -> Any:
+        generator = getattr(self._core, "np_random", None)
+        return generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
+
+    def reset(self) -> tuple[Any, Any]:
+        seed, self._seed, self._actions = self._seed, None, []
+        self._start = self._random_state() if seed is None else seed
+        answer = self.env.reset() if seed is None else self.env.reset(seed=seed)
+        if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)):
+            raise ModelError(f"reset returned {answer!r}. Gymnasium's reset returns the observation and a dict.")
+        return answer[0], self._masks() if self._masks else answer[1].get("action_mask")
+
+    def step(self, action: Any) -> Answer:
+        self._actions.append(action)
+        answer = self.env.step(np.array(action, self.env.action_space.dtype) if self._as_array else action)
+        if len(answer) != 5:
+            raise ModelError(
+                f"step returned {len(answer)} things. Return the observation, reward, terminated, truncated and a dict."
+            )
+        observation, reward, terminated, truncated, info = answer
+        info = info or _NO_INFO
+        mask = self._masks() if self._masks else info.get("action_mask")
+        return observation, reward, terminated, truncated, mask, info.get("step_duration", 1.0), 0.0
+
+    def bookmark(self) -> dict[str, Any]:
+        states = {"start": self._start, "now": None if self._seed is not None else self._random_state()}
+        text = json.dumps(states, default=lambda array: array.tolist())
+        actions = names_of(self.env.action_space, "action")
+        positions = {action: actions.index(action) for action in set(self._actions)}
+        return {
+            "generator": np.frombuffer(text.encode(), np.uint8).copy(),
+            "actions": np.array([positions[action] for action in self._actions], np.int64),
+        }
+
+    def resume(self, bookmark: Mapping[str, Any], observation: Any) -> bool:
+        """Go to a bookmark. `observation` is the last one of the episode under way, or None between episodes."""
+        if set(bookmark) != {"generator", "actions"}:
+            return False
+        try:
+            states = json.loads(bookmark["generator"].tobytes())
+            start = states["now"] if observation is None else states["start"]
+            if isinstance(start, dict):
+                self.reset()  # seeds whatever else the environment keeps, and makes its generator
+                self._core.np_random.bit_generator.state = start
+            actions = names_of(self.env.action_space, "action")
+            replay = [actions[position] for position in bookmark["actions"].tolist()]
+        except (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError):
+            return False
+        if observation is None:
+            return True
+        seen = self.reset()[0]
+        for action in replay:
+            seen, _, terminated, truncated, *_ = self.step(action)
+            if terminated or truncated:
+                return False
+        states = names_of(self.env.observation_space, "state")
+        return bool(states.find(seen) == states.find(observation))
