@@ -64,6 +64,7 @@ def no_two_numbers_alike(path, n=30_000):
 def oversized(folder):
     (folder / "trillion.drn").write_text("@type: MDP\n@nr_states\n1000000000000\n@model\nstate 0\naction 0\n0 : 1\n")
     (folder / "trillion.mdp").write_text("states: 1000000000000\nactions: 2\nT: * identity\n")
+    (folder / "hollow.mdp").write_text("states: 10000000\nactions: 2\nT: * : 0 : 0 1\n")
     (folder / "dense.mdp").write_text("states: 1000000\nactions: 2\nT: * uniform\nR: * : * : 0 1\n")
     with (
         zipfile.ZipFile(folder / "zeros.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -71,7 +72,7 @@ def oversized(folder):
     ):
         for _ in range(1200):
             member.write(bytes(1 << 20))
-    return [folder / name for name in ("trillion.drn", "trillion.mdp", "dense.mdp", "zeros.npz")]
+    return [folder / name for name in ("trillion.drn", "trillion.mdp", "hollow.mdp", "dense.mdp", "zeros.npz")]
 
 
 def main():

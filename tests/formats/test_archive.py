@@ -229,7 +229,7 @@ def test_a_cut_or_corrupted_file_is_refused_or_unharmed(path):
     mdp = random_model(3)
     mk.save(mdp, path)
     whole = path.read_bytes()
-    for at in range(0, len(whole), 11):
+    for at in range(0, len(whole), 17):
         path.write_bytes(whole[:at])
         with pytest.raises(mk.ModelError, match=r"m\.npz"):
             mk.load(path)

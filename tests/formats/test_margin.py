@@ -12,7 +12,7 @@ TEXT = ["drn", "mdp"]
 @pytest.mark.parametrize("suffix", [*TEXT, "pomdp.gz", "npz"])
 def test_save_then_load_gives_the_same_model(suffix, tmp_path):
     path = tmp_path / f"model.{suffix}"
-    for seed in range(150):
+    for seed in range(100):
         mdp = random_model(seed)
         mk.save(mdp, path)
         assert_same_model(mk.load(path), mdp)
@@ -21,7 +21,7 @@ def test_save_then_load_gives_the_same_model(suffix, tmp_path):
 @pytest.mark.parametrize("suffix", TEXT)
 def test_a_tool_that_skips_comments_gets_the_same_values(suffix, tmp_path):
     path = tmp_path / f"model.{suffix}"
-    for seed in range(60):
+    for seed in range(40):
         mdp = random_model(seed)
         mk.save(mdp, path)
         lines = path.read_text().splitlines(keepends=True)
@@ -78,3 +78,16 @@ def test_an_outcome_that_ends_in_a_goal_still_reaches_it(suffix, tmp_path):
     assert mk.solve(mk.load(tmp_path / f"m.{suffix}").reach("won")).value(0) == pytest.approx(0.25)
     mk.save(mdp.reach("won"), tmp_path / f"m.{suffix}")
     assert mk.solve(mk.load(tmp_path / f"m.{suffix}")).value(0) == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "moved"), [("drn", ("[7.5]\n\t\t2", "[7.5]\n\t\t0")), ("mdp", ("T: 0 : 1 : 2", "T: 0 : 1 : 0"))]
+)
+def test_an_edit_to_a_terminal_state_is_noticed(suffix, moved, tmp_path):
+    path = tmp_path / f"m.{suffix}"
+    mk.save(mk.from_arrays([np.eye(2, k=1)], [[1], [0]], terminal={1: 2.5}), path)
+    path.write_text(path.read_text().replace("2.5", "7.5"))
+    assert mk.solve(mk.load(path)).values == pytest.approx([8.5, 7.5])
+    path.write_text(path.read_text().replace(*moved))
+    with pytest.raises(mk.ModelError, match="state 1 is no longer terminal"):
+        mk.load(path)

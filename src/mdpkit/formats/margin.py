@@ -50,10 +50,8 @@ def are_positions(names: Names) -> bool:
 
 def compose(mdp: MDP, plain: Plain, entries: dict[str, Any], comment: str) -> str:
     """The comment lines for a model, with the format's own `entries`. Empty if there is nothing to say."""
-    terminal = np.flatnonzero(mdp.terminal)
-    if len(terminal):
-        values = np.zeros(mdp.n_states) if mdp.store.terminal_value is None else mdp.store.terminal_value
-        entries = {**entries, "terminal": terminal.tolist(), "terminal_values": values[terminal].tolist()}
+    if mdp.terminal.any():
+        entries = {**entries, "terminal": np.flatnonzero(mdp.terminal).tolist()}
     if len(plain.twin_of):
         entries = {**entries, "twin_of": plain.twin_of.tolist()}
     if not entries:
@@ -69,7 +67,8 @@ class Margin:
     """The comments of a file that `save` wrote. For any other file it is empty, and changes nothing."""
 
     def __init__(self, path: Path, text: str, comment: str, n_states: int) -> None:
-        found = list(re.finditer(rf"^{comment} {_TAG} (\S+)[ \t]*$", text, re.MULTILINE)) if _TAG in text else []
+        pattern = rf"^[ \t]*{comment}[ \t]*{_TAG}[ \t]*(\S+)[ \t]*$"
+        found = list(re.finditer(pattern, text, re.MULTILINE)) if _TAG in text else []
         self.entries: dict[str, Any] = {}
         if found and found[0][1].startswith("{"):
             line = text.count("\n", 0, found[0].start()) + 1
@@ -132,8 +131,7 @@ class Margin:
         )
         labels = {name: mask[:n] for name, mask in (own.get("labels") or {}).items()}
         labels |= {from_json(name): _mask(chosen, n) for name, chosen in entries.get("labels", [])}
-        ends = (states[state] for state in _positions(entries.get("terminal", []), n))
-        terminal = dict(zip(ends, map(float, entries.get("terminal_values", [])), strict=True))
+        terminal = _terminal_values(draft, _mask(entries.get("terminal", []), n))
         own = own.copy()
         own["discount"] = entries.get("discount", own.get("discount"))
         own["minimize"] = entries.get("minimize", own.get("minimize"))
@@ -142,6 +140,22 @@ class Margin:
             if "start" in entries:
                 start[start > 0] = np.array(entries["start"], float).reshape(np.count_nonzero(start))
         return draft, own, labels, terminal
+
+
+def _terminal_values(draft: Draft, terminal: Mask) -> dict[Any, float]:
+    """The values come from the text, which must still show these states as ends, so that no edit goes unnoticed."""
+    values: dict[Any, float] = {}
+    first, successor, _ = draft.rows
+    for pair in np.flatnonzero(terminal[draft.state]).tolist():
+        state, row = draft.state[pair], pair if draft.row is None else draft.row[pair]
+        at, name = first[row], draft.states[state]
+        paid = draft.outcome_reward if draft.reward is None else draft.reward
+        assert paid is not None
+        value = float(paid[at if draft.reward is None else pair])
+        stops = value == 0 or (draft.ended is not None and draft.ended[at])
+        if first[row + 1] - at != 1 or successor[at] != state or not stops or values.setdefault(name, value) != value:
+            raise ValueError(f"state {name!r} is no longer terminal")
+    return values
 
 
 def label_entries(masks: dict[Any, Mask]) -> dict[str, Any]:

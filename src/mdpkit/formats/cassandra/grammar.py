@@ -57,10 +57,10 @@ class _Axis:
         word = self.tokens.words[token]
         if word not in self.known:
             if not (word.isdecimal() and len(word) < 20 and int(word) < self.size):
-                numbered = word.isdecimal() or len(self.names) != len(self.known) - 1
+                numbered = word.isdecimal() or isinstance(self.names.items, range)
                 advice = f"They are numbered 0 to {self.size - 1}." if numbered else suggest(word, self.names)
                 raise self.tokens.refusal(token, f"there is no {self.names.kind} {word[:40]!r}. {advice}")
-            return int(word)
+            self.known[word] = int(word)
         return self.known[word]
 
 

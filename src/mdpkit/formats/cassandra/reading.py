@@ -9,10 +9,11 @@ from typing import Unpack
 import numpy as np
 
 from mdpkit.formats.cassandra.grammar import Parsed, parse
-from mdpkit.formats.cassandra.table import Expanded, Table
+from mdpkit.formats.cassandra.table import ANY, Expanded, Table
 from mdpkit.formats.cassandra.tokens import Tokens
 from mdpkit.formats.margin import Margin
 from mdpkit.foundations.arrays import Floats, Indices, Integers, indices, owners
+from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.files import read_text
 from mdpkit.model.assembly import Draft, assemble
 from mdpkit.model.mdp import MDP
@@ -33,6 +34,7 @@ def read(path: Path, **settings: Unpack[Settings]) -> MDP:
     tokens = Tokens(path, text)
     parsed = parse(tokens)
     margin = Margin(path, text, "#", len(parsed.states))
+    _check_covered(tokens, parsed, settings)
     transitions = parsed.tables["T"].expand()
     seen = _observation_rows(tokens, parsed)
     draft = _draft(tokens, parsed, transitions, seen)
@@ -48,6 +50,22 @@ def read(path: Path, **settings: Unpack[Settings]) -> MDP:
     first, kept = outcomes_of(seen.rows, seen.row.reshape(mdp.n_actions, -1)[:, : mdp.n_states].ravel())
     observations = Observations(names, Rows(first, seen.rows.successor[kept], seen.rows.probability[kept]))
     return dataclasses.replace(mdp, observations=observations, notes=(FULLY_OBSERVED, *notes))
+
+
+def _check_covered(tokens: Tokens, parsed: Parsed, settings: Settings) -> None:
+    """Refuse a state that no entry of T covers, before any memory goes on the sizes that the preamble claims."""
+    table = parsed.tables["T"]
+    named = table.position[table.value != 0, 1]
+    if settings.get("terminal") is None and not (named == ANY).any():
+        covered = np.unique(named)
+        if len(covered) < len(parsed.states):
+            state = int(np.count_nonzero(covered == np.arange(len(covered))))
+            raise _missing_row(tokens, _pair_name(parsed.actions, parsed.states, 0, state))
+
+
+def _missing_row(tokens: Tokens, pair: str) -> ModelError:
+    cause = f"the file ends with no 'T:' probability for {pair}. Is it cut short, or a row missing?"
+    return tokens.refusal(len(tokens.words), cause)
 
 
 def _pair_name(actions: Names, states: Names, action: int, state: int) -> str:
@@ -108,7 +126,4 @@ def _check_complete(tokens: Tokens, draft: Draft, settings: Settings) -> None:
     empty = np.diff(draft.rows.first) == 0
     terminal, _ = terminal_states(draft.states, settings.get("terminal"), bool(settings.get("minimize")))
     for pair in np.flatnonzero((empty if draft.row is None else empty[draft.row]) & ~terminal[draft.state])[:1]:
-        name = _pair_name(draft.actions, draft.states, draft.action[pair], draft.state[pair])
-        raise tokens.refusal(
-            len(tokens.words), f"the file ends with no 'T:' probability for {name}. Is it cut short, or a row missing?"
-        )
+        raise _missing_row(tokens, _pair_name(draft.actions, draft.states, draft.action[pair], draft.state[pair]))

@@ -45,7 +45,7 @@ class Tokens:
     def statements(self) -> list[Statement]:
         """A statement opens with a word that has a colon after it and none before, so no name is reserved."""
         words = self.words
-        colon = np.array([False, *(word == ":" for word in words), False])
+        colon = np.pad(np.fromiter(map(":".__eq__, words), bool, len(words)), 1)
         openings = np.flatnonzero(colon[2:] & ~colon[:-2]).tolist()
         firsts = [
             at - (at > 0 and words[at].lower() in ("include", "exclude") and words[at - 1].lower() == "start")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, Unpack
@@ -46,24 +46,38 @@ class _Body:
     def refusal(self, line: int, cause: str) -> ModelError:
         return ModelError(f"{self.place(line)}: {cause}")
 
-    def parse(self, lines: Integers, parser: Callable[[str], T]) -> tuple[list[T], Indices]:
-        """`parser`'s result for each distinct tail of these lines, and which of them each line has."""
+    def tails(self, lines: Integers) -> tuple[Iterator[bytes], Indices]:
+        """The distinct tails of these lines, and which of them each line has."""
         tail = self.lines.tail[lines]
         used = np.zeros(len(self.lines.begin), bool)
         used[tail] = True
-        which = np.cumsum(used, dtype=np.uint32)[tail] - np.uint32(1)
+        spans = map(slice, self.lines.begin[used].tolist(), self.lines.end[used].tolist())
+        return map(self.text.__getitem__, spans), np.cumsum(used, dtype=np.uint32)[tail] - np.uint32(1)
+
+    def parse(self, lines: Integers, parser: Callable[[str], T]) -> tuple[list[T], Indices]:
+        """`parser`'s result for each distinct tail, and which of them each line has."""
+        tails, which = self.tails(lines)
         parsed: list[T] = []
         try:
-            for begin, end in zip(self.lines.begin[used].tolist(), self.lines.end[used].tolist(), strict=True):
-                parsed.append(parser(self.text[begin:end].decode()))
+            for tail in tails:
+                parsed.append(parser(tail.decode()))
         except ValueError as error:
             raise self.refusal(lines[(which == len(parsed)).argmax()], f"{error}.") from None
         return parsed, which
+
+    def probabilities(self, lines: Integers) -> Floats:
+        tails, which = self.tails(lines)
+        try:
+            return np.fromiter(map(float, tails), float)[which]
+        except ValueError:  # a fraction, a placeholder or a fault
+            return np.array(self.parse(lines, self.header.number)[0], float)[which]
 
     def rewards(self, listed: str | None, picked: int) -> float:
         """The picked entry of a list of rewards. Storm leaves a sole reward model unnamed at times."""
         if not listed:
             return 0.0
+        if len(self.header.reward_models) < 2 and "," not in listed:
+            return self.header.number(listed)
         if "[" in listed:
             raise ValueError(f"the rewards [{listed[:40]}] are intervals, and interval models are not supported")
         rewards = [self.header.number(word) for word in listed.split(",")]
@@ -96,7 +110,6 @@ def read(path: Path, *, reward: str | None = None, **settings: Unpack[Settings])
         actions, action = _saved_actions(margin, actions, action)
     for idle in np.flatnonzero((state_reward != 0) & (np.bincount(state, minlength=header.n_states) == 0))[:1]:
         raise body.refusal(state_lines[idle], f"state {idle} has a reward but no action to pay it. Add an action.")
-    probability, which = body.parse(outcome_lines, header.number)
     before = np.cumsum(lines.kind == OUTCOME, dtype=np.uint32) - (lines.kind == OUTCOME)
     first = np.append(before[choice_lines], np.uint32(len(outcome_lines)))
     draft = Draft(
@@ -104,7 +117,7 @@ def read(path: Path, *, reward: str | None = None, **settings: Unpack[Settings])
         actions,
         state,
         action,
-        Rows(first, lines.number[outcome_lines], np.array(probability, float)[which]),
+        Rows(first, lines.number[outcome_lines], body.probabilities(outcome_lines)),
         reward=state_reward[state] + action_reward,
         place=lambda outcome: body.place(outcome_lines[outcome]),
     )
