@@ -20,7 +20,7 @@ def value(tmp_path, text, mdp):
     ("text", "states", "expected"),
     [
         ('state,action\n"(0,0)",Right\n"0, 1", right', None, 1.5),
-        ("My plan\nAction;State\nright;[0, 0]\nleft;(0, 1)\n-;(0, 2)", None, 4 / 3),
+        ("Best action by state\nAction;State\nright;[0, 0]\nleft;(0, 1)\n-;(0, 2)", None, 4 / 3),
         ("s;a;p\n0,0;right;50%\n0,0;left;0,5\n0,1;right;1", None, 1.0),
         ("state action\n7 right\n8 right", ["007", "008", "009"], 1.5),
         ("state,action\n1.0,right\n2.0,right", [1, 2, 3], 1.5),

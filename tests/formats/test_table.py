@@ -95,6 +95,7 @@ def test_published_answers(data):
         CLEAN.replace("NA,go", HEADER + "NA,go"),
         "Model of a state, by action\n\n" + CLEAN + "# checked\nTotal,,,2,1201.5\n",
         "# " + CLEAN,
+        "# " + HEADER + CLEAN,
         "sep=;\n" + GERMAN,
         GERMAN.replace("1200", "1.200"),
         GERMAN.replace("1200", "1\u00a0200,00 €"),
@@ -263,3 +264,15 @@ def test_formulas_stay_text(tmp_path):
         mk.save(thing, tmp_path / "m.xlsx")
         cells = [cell for row in openpyxl.load_workbook(tmp_path / "m.xlsx").active for cell in row]
         assert {cell.data_type for cell in cells if cell.value == "=SUM(A1)"} == {"s"}
+
+
+@pytest.mark.parametrize("title", ["", "Title\r\n\r\n", '"Two\nlines"\n', 'A 5" disc\n', "Old\r", "Café\n"])
+@pytest.mark.parametrize("last", ["8", "007", "end"])
+def test_a_large_file_means_the_same(tmp_path, title, last):
+    """Past a megabyte it is read in place, and pandas types it piece by piece."""
+    text = title + HEADER + "7,0,7,0,0.000\n" * 150_000 + f"\n7,0,{last},1,2\n"
+    seven = 7 if last == "8" else "7"
+    assert list(load(tmp_path, text).states) == sorted([seven, type(seven)(last)])
+    if last == "8":
+        with pytest.raises(mk.ModelError, match=f"line {len(text.splitlines()) + 1}: .*sum to 0.5"):
+            load(tmp_path, text + "9,0,7,0.5,0")

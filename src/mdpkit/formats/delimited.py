@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import csv
 import io
+import mmap
 import re
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.files import read_text
 from mdpkit.model.headers import Wanted
 
 MOST_TITLE_LINES = 100
@@ -22,7 +27,10 @@ MOST_COLUMNS = 16_384
 SAMPLE_ROWS = 200
 _SEPARATORS = ",;\t| "
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
+_TOP = 1 << 20  # characters in which the header must be
 _BLOCK = 1 << 18
+_QUOTE, _PLUS, _MINUS, _POINT, _ZERO, _NINE = np.frombuffer(b'"+-.09', np.uint8)
+_BYTE_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class Header:
     cells: list[str]
     separator: str
     line: int  # from 1
-    end: int  # where in the text the rows begin
+    end: int  # where the rows begin, in bytes of UTF-8
     complete: bool  # whether it has every role that is needed
 
 
@@ -39,8 +47,8 @@ def find_header(text: str, wanted: Wanted) -> Header | None:
 
     Asking which separator gives the header is surer than counting characters, which decimal commas mislead.
     """
-    best, most = None, (-1, 0)
-    top = list(islice(_LINE.finditer(text, 0, 1 << 20), MOST_TITLE_LINES))
+    best, most = None, (False, False, -1)
+    top = list(islice(_LINE.finditer(text, 0, _TOP), MOST_TITLE_LINES))
     for at, line in enumerate(top):
         for separator in _SEPARATORS if line[1].strip() else ():
             # A header cell may wrap onto further lines.
@@ -51,26 +59,65 @@ def find_header(text: str, wanted: Wanted) -> Header | None:
                 continue
             found = wanted.candidates(cells)
             complete = not wanted.missing(found)
-            # Spaces and commas also part the words of a title, so with them most cells must be known headers.
+            # Spaces also part the words of a title, so with them most cells must be known headers.
             wordy = separator == " " and (len(found) < len(cells) - 2 or re.search("[,;\t|]", line[1]) is not None)
             last = at + reader.line_num
-            header = Header(cells, separator, last, top[last - 1].end(), complete)
-            score = (len(found) + 100 * complete, separator != " " and len(cells) > 1)
+            header = Header(cells, separator, last, len(text[: top[last - 1].end()].encode(errors="replace")), complete)
+            sure = separator != " " and len(cells) > 1 and not (complete and line[1].lstrip().startswith("#"))
+            score = (complete, sure, len(found)) if complete else (False, False, 2 * len(found) + sure)
             if not wordy and score > most:
                 best, most = header, score
-        if best is not None and best.complete and not line[1].lstrip().startswith("#"):
+        if most[:2] == (True, True):
             break
     return best
 
 
-class Body:
-    """The rows below a header. `name` and `unit` word a place, as in "stock.csv, line 14"."""
+@kernel
+def _is_ascii(begin: int, end: int, data: NDArray[np.uint8]) -> bool:
+    part, odd = data[begin:end], False
+    for at in range(len(part)):
+        odd |= (part[at] == 0) | (part[at] > 127)
+    return not odd
 
-    def __init__(self, text: str, header: Header, name: str, unit: str) -> None:
-        self.header, self.name, self.unit = header, name, unit
-        self.data = text[header.end :].encode(errors="replace")
-        if (at := self.data.find(b"\0")) >= 0:
-            line = header.line + 1 + self.data.count(b"\n", 0, at)
+
+@kernel
+def _has_padding(begin: int, end: int, data: NDArray[np.uint8], separator: np.uint8) -> bool:
+    """Whether a cell opens with a plus, a zero before a digit, or a minus and a zero with no point after them."""
+    part, found = data[begin : end + 3], False
+    for at in range(len(part) - 3):
+        before, first, second, third = part[at], part[at + 1], part[at + 2], part[at + 3]
+        opens = (before <= _QUOTE) | (before == separator)
+        zero = (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
+        found |= opens & (zero | (first == _PLUS) | ((first == _MINUS) & (second == _ZERO) & (third != _POINT)))
+    return found
+
+
+def open_body(path: Path, wanted: Wanted, encoding: str | None) -> Body:
+    """A large file of plain ASCII needs no decoding, so pandas reads it where it lies, on several threads."""
+    if encoding is None and path.suffix.lower() != ".gz" and path.stat().st_size > _TOP:
+        with path.open("rb") as file:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if all(_is_ascii.spread(len(data), len(data), np.frombuffer(data, np.uint8))):
+            return Body(data, wanted, str(path), "line", path)
+    return Body(read_text(path, encoding).encode(errors="replace"), wanted, str(path), "line")
+
+
+class Body:
+    """The rows below the header of `data`, which is UTF-8. `name` and `unit` word a place: "stock.csv, line 14"."""
+
+    def __init__(self, data: bytes | mmap.mmap, wanted: Wanted, name: str, unit: str, path: Path | None = None) -> None:
+        header = find_header(data[:_TOP].decode(errors="ignore"), wanted)
+        if header is None:
+            raise ModelError(f"{name} has no header. The first line should name these: {', '.join(wanted.required)}.")
+        if "\0" in "".join(header.cells):
+            raise ModelError(f"{name} is not text in UTF-8 or Windows-1252. Save it in UTF-8, or give encoding=.")
+        self.position = wanted.find(header.cells, f"{name}, {unit} {header.line}")
+        self.data, self.header, self.name, self.unit = data, header, name, unit
+        # pandas counts the lines to skip in its own way if they hold a quote that spans lines, or a bare CR.
+        tidy = re.fullmatch(rb'([^"\r\n]*+("[^"\r\n]*+"[^"\r\n]*+)*+\r?\n)*+', data[: header.end])
+        self._path = path if tidy else None
+        if path is None and (at := data.find(b"\0", header.end)) >= 0:
+            line = 1 + data[:at].count(b"\n")
             raise ModelError(f"{name}, {unit} {line}: there is a zero byte, so the file is damaged. Save it again.")
         self.width = max([len(header.cells), *(len(cells) for _, cells in islice(self._records(), SAMPLE_ROWS))])
         if self.width > MOST_COLUMNS or (self.width > 16 and self._sparse()):
@@ -81,7 +128,10 @@ class Body:
 
     def _sparse(self) -> bool:
         """pandas pads short rows, so a wide header over many of them would take far more memory than the file."""
-        return self.width * (self.data.count(b"\n") + self.data.count(b"\r")) > 8 * len(self.data) + (1 << 24)
+        view = np.frombuffer(self.data, np.uint8)
+        blocks = (view[at : at + _BLOCK] for at in range(0, len(view), _BLOCK))
+        lines = sum(int(np.count_nonzero((block == ord("\n")) | (block == ord("\r")))) for block in blocks)
+        return self.width * lines > 8 * len(view) + (1 << 24)
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """The line and the cells of each row that pandas gives."""
@@ -89,7 +139,10 @@ class Body:
 
         def lines() -> Iterator[str]:
             nonlocal latest
-            for latest in io.TextIOWrapper(io.BytesIO(self.data), "utf-8", newline=""):  # noqa: UP028
+            for match in _BYTE_LINE.finditer(self.data, self.header.end):
+                if not match[0]:
+                    return
+                latest = match[0].decode()
                 yield latest
 
         separator, line = self.header.separator, self.header.line + 1
@@ -110,32 +163,32 @@ class Body:
         line, _ = next(islice(self._records(), row, None), (self.header.line, None))
         return f"{self.name}, {self.unit} {line}"
 
-    def has_padded_integers(self) -> bool:
+    def may_pad_integers(self) -> bool:
         """Whether some cell may be like `007`, `+7` or `-0`, whose spelling would be lost in an integer."""
-        data = np.frombuffer(self.data, np.uint8)
-        if re.match(rb"0\d|\+|-0", self.data):
+        if len(self.data) <= _TOP:  # reading its names as text is quicker than loading a kernel to find out
             return True
-        for begin in range(0, len(data), _BLOCK):
-            block = data[begin : begin + _BLOCK + 3]
-            before, first, second, third = block[:-3], block[1:-2], block[2:-1], block[3:]
-            odd = (first == ord("0")) & (second - np.uint8(ord("0")) < 10)
-            odd |= (first == ord("+")) | ((first == ord("-")) & (second == ord("0")) & (third != ord(".")))
-            if (odd & ((before <= ord('"')) | (before == ord(self.header.separator)))).any():
-                return True
-        return re.search(rb"(?<![\w.+-])(0\d|\+|-0)", self.data[-8:]) is not None
+        rows = np.frombuffer(self.data, np.uint8)[self.header.end - 1 :]
+        last, separator = np.frombuffer(self.data[-4:] + b"\n\n", np.uint8), np.uint8(ord(self.header.separator))
+        return any(any(_has_padding.spread(len(part), len(part), part, separator)) for part in (rows, last))
 
     def columns(self, as_text: Collection[int], rows: int | None = None) -> pd.DataFrame:
         """The cells by position. The columns `as_text` are strings, and pandas finds the types of the others."""
         options: dict[str, Any] = {"sep": self.header.separator, "skipinitialspace": True, "na_filter": False}
         if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # from 3.1 the default is exact
             options["float_precision"] = "round_trip"
+        source: Any = self._path
+        if source is None:
+            source = io.BytesIO(self.data)
+            source.seek(self.header.end)
+        else:
+            options["skiprows"] = self.header.line
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 frame: pd.DataFrame = pd.read_csv(
-                    io.BytesIO(self.data),
+                    source,
                     header=None,
                     names=range(self.width),
-                    dtype=dict.fromkeys(as_text, object),
+                    dtype=dict.fromkeys(as_text, str),
                     nrows=rows,
                     **options,
                 )

@@ -35,7 +35,7 @@ def read_parquet(path: Path, wanted: Wanted) -> Table:
         position = wanted.find(fields.names, str(path))
         _check_size(path, file.metadata)
         # As a dictionary, a long string that fills a column is held once.
-        texts = [field.name for field in fields if field.type in (arrow.string(), arrow.large_string())]
+        texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
         content = arrow.parquet.ParquetFile(source, read_dictionary=texts).read()
         frame = content.replace_schema_metadata().to_pandas(integer_object_nulls=True)
     except (arrow.ArrowException, OSError, UnicodeError) as error:

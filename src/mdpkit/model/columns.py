@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from mdpkit.foundations.arrays import Floats, Indices, Mask, floats
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.headers import Wanted
-from mdpkit.model.names import Names, encode, plain
+from mdpkit.model.names import Names, encode, in_order, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,8 +54,10 @@ class Table:
         """The names that these columns share, and each cell's position among them. An empty cell gets 0."""
         columns = [self[role] for role in roles]
         if all(isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" for column in columns):
-            names, codes = encode(np.concatenate([column.to_numpy() for column in columns]), kind)
+            names, codes = encode(_joined([column.to_numpy() for column in columns]), kind)
             return names, np.split(codes, len(roles))
+        if all(column.dtype == "category" and column.cat.categories is columns[0].cat.categories for column in columns):
+            return _shared_categories(columns, kind)
         try:
             factors = [column.factorize() for column in columns]
         except TypeError as error:
@@ -68,7 +71,10 @@ class Table:
         """A column of numbers, with NaN for an empty cell."""
         column = self[role]
         if column.dtype.kind in "iufb":
-            return floats(column.to_numpy(np.float64, na_value=np.nan))
+            view = column.astype(np.float64).to_numpy().view()
+            with suppress(ValueError):  # nothing writes to it, but `floats` would copy what is marked read-only
+                view.flags.writeable = True
+            return floats(view)
         return self._converted(role, float, np.nan, "a number").astype(np.float64)
 
     def flags(self, role: str) -> Mask:
@@ -93,6 +99,24 @@ class Table:
 def objects(items: list[Any]) -> NDArray[np.object_]:
     """A one-dimensional array, even of tuples."""
     return np.fromiter(items, object, len(items))
+
+
+def _joined(columns: list[NDArray[Any]]) -> NDArray[Any]:
+    """Integers end to end, in four bytes each if they fit: for a long table, fresh memory is most of the cost."""
+    if len(columns) == 1:
+        return columns[0]
+    small = all(column.min(initial=0) > -(2**30) and column.max(initial=0) < 2**30 for column in columns)
+    return np.concatenate(columns, dtype=np.int32 if small else np.int64)
+
+
+def _shared_categories(columns: list[pd.Series[Any]], kind: str) -> tuple[Names, list[Indices]]:
+    categories, codes = columns[0].cat.categories, [column.cat.codes.to_numpy() for column in columns]
+    used = np.zeros(len(categories) + 1, bool)  # an empty cell has the code -1, and so the last entry
+    for part in codes:
+        used[part] = True
+    present, position = np.flatnonzero(used[:-1]), np.zeros(len(used), np.uint32)
+    names, position[present] = in_order(categories[present].tolist(), kind)
+    return names, [position[part] for part in codes]
 
 
 def _typed_together(columns: list[list[Any]]) -> list[list[Any]]:
