@@ -90,6 +90,8 @@ def read_numbers(
         if len(values) == len(texts):
             whole = header not in numeric and all(re.fullmatch(r"-?\d{1,18}", text) for text in texts)
             result[header] = np.array(list(map(int, texts)) if whole else values)[codes]
+        elif header not in numeric and all(text.lower() in ("true", "false") for text in texts):
+            result[header] = np.array([text.lower() == "true" for text in texts])[codes]
         elif header not in numeric:
             result[header] = np.array([text or None for text in texts], object)[codes]
         else:

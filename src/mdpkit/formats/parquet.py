@@ -50,13 +50,11 @@ def read_parquet(path: Path, wanted: Wanted) -> Table:
 
 def _check_size(path: Path, metadata: Any) -> None:
     """Runs of one value pack to nothing, so the count of cells matters as well as the stated size."""
-    size, limit = 0, unpack_limit(path, _ALWAYS_BYTES)
-    for at in range(metadata.num_row_groups):
-        group = metadata.row_group(at)
-        for number in range(group.num_columns):
-            column, width = group.column(number), max(8, metadata.schema.column(number).length or 0)
-            size += max(column.total_uncompressed_size, width * max(column.num_values, group.num_rows))
-        check_unpacked(path, size, limit)
+    # The figures for single columns are left alone: if they are damaged, asking pyarrow for them ends the process.
+    width = sum(max(8, column.length or 0) for column in metadata.schema)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    size = sum(max(group.total_byte_size, width * group.num_rows, 0) for group in groups)
+    check_unpacked(path, size, unpack_limit(path, _ALWAYS_BYTES))
 
 
 def _frozen(cell: Any) -> Any:

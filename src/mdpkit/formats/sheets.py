@@ -165,8 +165,9 @@ def _with_names(table: Table, keep_spelling: bool = False) -> Table:
             parts = np.split(np.array(names, np.int64)[codes], len(roles))
         else:
             position = np.full(len(texts), -1, np.int32)
-            position[list(map(bool, texts))], distinct = pd.factorize(objects(names))
-            kind = pd.CategoricalDtype(pd.Index(distinct, dtype=object, tupleize_cols=False))
+            seen: dict[Any, int] = {}
+            position[list(map(bool, texts))] = [seen.setdefault(name, len(seen)) for name in names]
+            kind = pd.CategoricalDtype(pd.Index(objects(list(seen)), dtype=object, tupleize_cols=False))
             parts = [pd.Categorical.from_codes(part, dtype=kind) for part in np.split(position[codes], len(roles))]
         for role, part in zip(roles, parts, strict=True):
             frame[table.header[role]] = part
