@@ -95,6 +95,7 @@ def test_published_answers(data):
         CLEAN.replace("NA,go", HEADER + "NA,go"),
         "Model of a state, by action\n\n" + CLEAN + "# checked\nTotal,,,2,1201.5\n",
         "# " + CLEAN,
+        CLEAN + "Total,,,2,1201.5",
         "# " + HEADER + CLEAN,
         "sep=;\n" + GERMAN,
         GERMAN.replace("1200", "1.200"),

@@ -173,7 +173,8 @@ class Body:
 
     def columns(self, as_text: Collection[int], rows: int | None = None) -> pd.DataFrame:
         """The cells by position. The columns `as_text` are strings, and pandas finds the types of the others."""
-        options: dict[str, Any] = {"sep": self.header.separator, "skipinitialspace": True, "na_filter": False}
+        options: dict[str, Any] = {"sep": self.header.separator, "na_filter": False}
+        options["skipinitialspace"] = self.data.find(b" ", self.header.end) >= 0  # it slows pandas by a fifth
         if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # from 3.1 the default is exact
             options["float_precision"] = "round_trip"
         source: Any = self._path

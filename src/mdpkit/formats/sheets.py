@@ -117,23 +117,26 @@ def _cells(body: Body, groups: list[list[int]], numbers: list[int], decimal: str
 def _without_asides(cells: pd.DataFrame, body: Body, position: dict[str, int]) -> pd.DataFrame:
     """Drop rows with nothing in the columns that have roles, comments, a total, and repeats of the header."""
     used = list(position.values())
-    if any(cells[at].dtype.kind != "O" for at in used):
+    names = [at for role in ("action", "next_state", "state") if (at := position.get(role))]  # but for the first column
+    if not names or any(cells[at].dtype.kind != "O" for at in names):
         return cells
 
+    def among(rows: NDArray[np.intp], at: int, *texts: str) -> NDArray[np.intp]:
+        codes, distinct = cells[at].iloc[rows].factorize()
+        fits = [str(cell).strip().lstrip("\ufeff") in texts for cell in distinct.tolist()]
+        return rows.compress(np.array(fits, np.bool_)[codes])
+
+    suspects = among(np.arange(len(cells)), names[0], "", body.header.cells[names[0]])
+
     def rows_with(texts: dict[int, str]) -> NDArray[np.intp]:
-        rows = np.arange(len(cells))
+        rows = suspects
         for at, text in texts.items():
-            codes, distinct = cells[at].iloc[rows].factorize()
-            rows = rows[
-                np.array([str(cell).strip().lstrip("\ufeff") == text for cell in distinct.tolist()], np.bool_)[codes]
-            ]
+            rows = among(rows, at, text)
         return rows
 
     def opening(pattern: str, rows: NDArray[np.intp]) -> NDArray[np.intp]:
         return rows[[re.match(pattern, str(cell), re.IGNORECASE) is not None for cell in cells[0].iloc[rows]]]
 
-    used.sort(key=lambda at: at != position.get("action"))  # it has the fewest distinct cells
-    names = [at for at in used if at and at in map(position.get, ("state", "action", "next_state"))]
     dropped = [
         rows_with(dict.fromkeys(used, "")),
         rows_with({at: body.header.cells[at] for at in used}),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Callable
 from difflib import SequenceMatcher
 
 import numpy as np
@@ -11,14 +12,13 @@ from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Indices
 from mdpkit.foundations.errors import listing, nearest
-from mdpkit.model.columns import Table
 from mdpkit.model.mdp import MDP
 
 _MOST_CHECKED = 20  # terminal states that are compared with the other names
 _MOST_COMPARED = 2000
 
 
-def terminal_notes(mdp: MDP, table: Table, successor: Indices, entering: NDArray[np.intp]) -> list[str]:
+def terminal_notes(mdp: MDP, place: Callable[[int], str], successor: Indices, entering: NDArray[np.intp]) -> list[str]:
     """Say which states were taken to be terminal, and warn of those that look like typing slips."""
     assumed, first, count = np.unique(successor[entering], return_index=True, return_counts=True)
     shown = listing(mdp.states[position] for position in assumed)
@@ -30,7 +30,7 @@ def terminal_notes(mdp: MDP, table: Table, successor: Indices, entering: NDArray
         if isinstance(name, str) and (match := nearest(name, live)) is not None:
             notes.append(f"Is {name!r} a slip for {match!r}? If it is meant to be terminal, list it in terminal=.")
             if _looks_like_slip(name.casefold(), str(match).casefold()):
-                _warn(f"{table.place(int(entering[first[at]]))}: {name!r} has no rows, so it is terminal. {notes[-1]}")
+                _warn(f"{place(int(entering[first[at]]))}: {name!r} has no rows, so it is terminal. {notes[-1]}")
     return notes
 
 
@@ -40,7 +40,7 @@ def _looks_like_slip(name: str, match: str) -> bool:
     return sorted(name) == sorted(match) or SequenceMatcher(None, name[:200], match[:200]).ratio() >= 0.75
 
 
-def twin_notes(mdp: MDP, table: Table, state: Indices, successor: Indices) -> list[str]:
+def twin_notes(mdp: MDP, place: Callable[[int], str], state: Indices, successor: Indices) -> list[str]:
     """A slip in the state column makes a state that nothing leads to, and takes an action from the real one."""
     if not isinstance(mdp.states[0], str):
         return []
@@ -56,7 +56,7 @@ def twin_notes(mdp: MDP, table: Table, state: Indices, successor: Indices) -> li
     for position in np.flatnonzero(~entered).tolist():
         if (twin := known.get(bare(position))) is not None:
             note = f"Nothing leads to state {mdp.states[position]!r}. Is it a slip for {mdp.states[twin]!r}?"
-            _warn(f"{table.place(int((state == position).argmax()))}: {note}")
+            _warn(f"{place(int((state == position).argmax()))}: {note}")
             return [note]
     return []
 

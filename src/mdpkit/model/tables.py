@@ -56,15 +56,14 @@ def model_of(table: Table, settings: Settings) -> MDP:
     for row in np.flatnonzero(np.isinf(probability))[:1]:
         table.refuse("probability", row, "is infinite. Give a number from 0 to 1.")
     duration = table.numbers("duration") if "duration" in table else None
+    reward, place = table.numbers(payoff), table.place
+    del table  # so that the memory of a file's name columns can be used again
     draft = draft_of_outcomes(
-        *(states, actions, state, action, successor, probability, table.numbers(payoff)),
-        ended=ended,
-        duration=duration,
-        place=table.place,
+        states, actions, state, action, successor, probability, reward, ended=ended, duration=duration, place=place
     )
     mdp = assemble(draft, with_defaults(settings, {"minimize": payoff == "cost"}))
 
-    notes = twin_notes(mdp, table, state, successor)
+    notes = twin_notes(mdp, place, state, successor)
     assumed = mdp.terminal.copy()
     if assumed.any():
         assumed[state] = False
@@ -72,7 +71,7 @@ def model_of(table: Table, settings: Settings) -> MDP:
             assumed &= ~state_mask(states, settings["terminal"], "terminal=")
         entering = np.flatnonzero(assumed[successor] & (probability > 0) & (True if ended is None else ~ended))
         if len(entering):
-            notes += terminal_notes(mdp, table, successor, entering)
+            notes += terminal_notes(mdp, place, successor, entering)
     return dataclasses.replace(mdp, notes=tuple(notes))
 
 
