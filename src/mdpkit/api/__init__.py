@@ -12,6 +12,7 @@ from mdpkit.model.grid import Cell, Grid
 from mdpkit.model.mdp import MDP
 from mdpkit.model.tables import from_table
 from mdpkit.solvers.linear_program import LinearProgram
+from mdpkit.solvers.markov import MarkovChain, loss
 from mdpkit.solvers.methods import GaussSeidel, ModifiedPolicyIteration, PolicyIteration, ValueIteration
 from mdpkit.solvers.solution import Solution
 from mdpkit.solvers.solving import evaluate, solve
@@ -22,6 +23,7 @@ __all__ = [
     "GaussSeidel",
     "Grid",
     "LinearProgram",
+    "MarkovChain",
     "ModelError",
     "ModifiedPolicyIteration",
     "NotConverged",
@@ -36,6 +38,7 @@ __all__ = [
     "from_pairs",
     "from_table",
     "load",
+    "loss",
     "save",
     "solve",
     "to_arrays",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 from itertools import islice
+from numbers import Integral, Real
 from typing import Any
 
 _MOST_COMPARED = 20_000
@@ -42,3 +43,13 @@ def listing(names: Iterable[object], most: int = 6) -> str:
     """The first few names, quoted."""
     shown = [repr(name) for name in islice(names, most + 1)]
     return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def check_count(count: object, what: str, least: int = 0) -> None:
+    if count is not None and not (isinstance(count, Integral) and not isinstance(count, bool) and int(count) >= least):
+        raise ModelError(f"{what} must be a whole number, {least} or more, not {count!r}.")
+
+
+def check_positive(number: object, what: str) -> None:
+    if number is not None and not (isinstance(number, Real) and float(number) > 0):
+        raise ModelError(f"{what} must be a number above 0, such as 1e-6, not {number!r}.")

@@ -113,7 +113,8 @@ class Search:
         add_successor, add_probability, add_reward = successors.append, self.probability.append, self.reward.append
         for action in _iterable(self.offered(state), "actions", state):
             listed = _iterable(self.outcomes(state, action), "outcomes", state, action)
-            for outcome in islice(listed, self.max_outcomes + 1):
+            remaining = iter(listed)
+            for outcome in islice(remaining, self.max_outcomes + 1):
                 try:
                     if len(outcome) == 3:
                         probability, after, reward = outcome
@@ -138,7 +139,11 @@ class Search:
             self.state.append(number)
             self.action.append(self.action_number.setdefault(action, len(self.action_number)))
             self.first.append(len(successors))
-            if len(self.number) > self.max_states or max(len(successors), len(self.first) - 1) > self.max_outcomes:
+            if (
+                next(remaining, None)
+                or len(self.number) > self.max_states
+                or max(len(successors), len(self.first) - 1) > self.max_outcomes
+            ):
                 self._refuse(state)
 
     def _long_form(self, outcome: Sequence[Any]) -> Sequence[Any]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Marks
-from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.errors import check_count, check_positive
 from mdpkit.solvers.adaptive import Aim, Engine
 from mdpkit.solvers.bellman import Sweep, sweep, sweep_in_place
 from mdpkit.solvers.chain import follow, step
@@ -41,16 +40,6 @@ class Method(ABC):
     @abstractmethod
     def iterates(self, start: Start) -> Iterator[Sweep]:
         """A record of each iteration, whose `updated` is the new values."""
-
-
-def check_count(count: object, what: str, least: int = 0) -> None:
-    if count is not None and not (isinstance(count, Integral) and not isinstance(count, bool) and int(count) >= least):
-        raise ModelError(f"{what} must be a whole number, {least} or more, not {count!r}.")
-
-
-def check_positive(number: object, what: str) -> None:
-    if number is not None and not (isinstance(number, Real) and float(number) > 0):
-        raise ModelError(f"{what} must be a number above 0, such as 1e-6, not {number!r}.")
 
 
 @dataclass(frozen=True)

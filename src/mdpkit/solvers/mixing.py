@@ -18,7 +18,9 @@ def mixed(mdp: MDP, policy: Policy, by_choice: Floats) -> Floats:
     """A figure for each choice, as one for each choice of `under_policy`."""
     if policy.weight is None:
         return by_choice[policy.choice[policy.choice >= 0]]
-    return np.bincount(mdp.store.state, policy.weight * by_choice, mdp.n_states)[~mdp.terminal]
+    return np.bincount(mdp.store.state, policy.weight * np.where(policy.weight > 0, by_choice, 0.0), mdp.n_states)[
+        ~mdp.terminal
+    ]
 
 
 def under_policy(problem: Problem, policy: Policy) -> Problem:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mdpkit.foundations import threads as pool
 from mdpkit.foundations.arrays import EPSILON, Floats, floats
-from mdpkit.foundations.errors import ModelError, NotConverged, suggest
+from mdpkit.foundations.errors import ModelError, NotConverged, check_count, check_positive, suggest
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import Policy, actions_of, as_policy, probabilities_of
 from mdpkit.solvers import horizon as finite
@@ -26,8 +26,6 @@ from mdpkit.solvers.methods import (
     ModifiedPolicyIteration,
     PolicyIteration,
     ValueIteration,
-    check_count,
-    check_positive,
 )
 from mdpkit.solvers.mixing import mixed, under_policy
 from mdpkit.solvers.problem import Problem, mean_durations, problem_of

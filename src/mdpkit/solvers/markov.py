@@ -1,0 +1,193 @@
+"""Understanding a policy: where it goes, how often, and what it loses."""
+
+from __future__ import annotations
+
+import dataclasses
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdpkit.foundations import threads
+from mdpkit.foundations.arrays import Floats, Marks, Mask, owners
+from mdpkit.foundations.errors import NotConverged
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policies import as_policy
+from mdpkit.solvers.mixing import mixed, under_policy
+from mdpkit.solvers.problem import Problem, mean_durations, problem_of
+from mdpkit.solvers.solving import evaluate, solve
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import csr_array
+
+
+def loss(mdp: MDP, policy: Any, **criterion: Any) -> Floats:
+    """How much worse than the optimum `policy` does from each state. It takes `horizon=` or `average=`, as `solve`.
+
+    >>> import mdpkit as mk
+    >>> loss(mk.from_arrays([np.eye(1), np.eye(1)], [[1, 3]], discount=0.5), [0]).round(6)
+    array([4.])
+    """
+    best, own = solve(mdp, **criterion), evaluate(mdp, policy, **criterion)
+    with np.errstate(invalid="ignore"):
+        gap = best.mdp.sign * (best.values - own.values)
+    return np.where(gap > best.error_bound + own.error_bound, gap, 0.0)
+
+
+class MarkovChain:
+    """The process that results when a policy, in any form, is followed from the model's start.
+
+    >>> import mdpkit as mk
+    >>> MarkovChain(mk.from_arrays([[0.9, 0.1], [0.3, 0.7]], [0, 0]), [0, 0]).long_run.round(6)
+    array([0.75, 0.25])
+    """
+
+    def __init__(self, mdp: MDP, policy: Any) -> None:
+        self.mdp, self._policy = mdp, as_policy(mdp, policy)
+
+    def _moves(self, problem: Problem) -> csr_array:
+        """(S, S), with no entries for terminal states or the sink."""
+        from scipy import sparse
+
+        tables, n = under_policy(problem, self._policy).tables, self.mdp.n_states
+        rows = dataclasses.replace(problem, tables=tables).matrix()
+        pick = sparse.csr_array((np.ones(len(tables.row)), tables.row, tables.first_choice), (n, rows.shape[0]))
+        return (tables.discount * (pick @ rows))[:, :n]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _going_on(self) -> csr_array:
+        return self._moves(problem_of(self._unpaid(), discount=1.0))
+
+    @cached_property
+    def _arriving(self) -> csr_array:
+        return self._moves(problem_of(self._unpaid(ended=None), discount=1.0))
+
+    def _unpaid(self, **columns: Any) -> MDP:
+        return dataclasses.replace(self.mdp, store=dataclasses.replace(self.mdp.store, **columns), unpicked_rewards=())
+
+    @cached_property
+    def matrix(self) -> csr_array:
+        """(S, S), sparse: the probability of each next state. A terminal state stays put."""
+        from scipy import sparse
+
+        return (self._arriving + sparse.diags_array(self.mdp.terminal.astype(float))).tocsr()
+
+    @cached_property
+    def rewards(self) -> Floats:
+        """The expected reward of a step from each state."""
+        return self._by_state(self.mdp.store.reward, 0.0)
+
+    def _by_state(self, by_choice: Floats, at_ends: float) -> Floats:
+        figures = np.full(self.mdp.n_states, at_ends)
+        figures[~self.mdp.terminal] = mixed(self.mdp, self._policy, by_choice)
+        return figures
+
+    @cached_property
+    def _loop(self) -> Marks:
+        """For each state, the number of the class that it keeps returning to for ever, or -1."""
+        from scipy.sparse import csgraph
+
+        moves = self._going_on
+        count, component = csgraph.connected_components(moves, connection="strong")
+        source, left = component[owners(moves.indptr.astype(np.uint32))], np.zeros(count, bool)
+        left[source[source != component[moves.indices]]] = True
+        left[component[self.mdp.terminal | ((self._arriving - moves).sum(axis=1) > 0)]] = True
+        return np.where(left[component], -1, component).astype(np.int32)
+
+    @cached_property
+    def _entries(self) -> Floats:
+        """Visits to each state, counting only the first to any class that is never left."""
+        return _flow(_without(self._going_on, self._loop >= 0), self.mdp.start)
+
+    @cached_property
+    def _endings(self) -> Floats:
+        """The probability of ending in each state through an outcome that terminates."""
+        return self._entries @ (self._arriving - self._going_on)  # type: ignore[no-any-return]
+
+    @cached_property
+    def visits(self) -> Floats:
+        """The expected number of steps taken from each state, inf if it recurs. A terminal state is visited once."""
+        entered = np.isin(self._loop, self._loop[(self._loop >= 0) & (self._entries > 0)])
+        return np.where(entered, np.inf, self._entries + self._endings * self.mdp.terminal)
+
+    @cached_property
+    def discounted_visits(self) -> Floats:
+        """Visits, each weighted by the discount up to its time."""
+        if self.mdp.discount == 1:
+            return self.visits
+        store = self.mdp.store
+        going_on = None if store.ended is None else store.ended & ~self.mdp.terminal[store.rows.successor]
+        return _flow(self._moves(problem_of(self._unpaid(ended=going_on))), self.mdp.start)
+
+    @cached_property
+    def long_run(self) -> Floats:
+        """The share of time spent in each state in the long run. An episode that ends stays where it ended."""
+        loop, members = self._loop, np.flatnonzero(self._loop >= 0)
+        shares = self._endings + self._entries * self.mdp.terminal
+        if not len(members):
+            return shares
+        # Count visits between returns to one state of each class: a busy one, so that returns come soon.
+        moves = _without(self._going_on, loop < 0)
+        busy = _flow(moves * (1 - 1e-6), (loop >= 0).astype(float))
+        ranked = members[np.argsort(-busy[members], kind="stable")]
+        home = np.zeros(len(loop), bool)
+        home[ranked[np.unique(loop[ranked], return_index=True)[1]]] = True
+        time = _flow(_without(moves, home), home.astype(float) @ moves)
+        if (duration := mean_durations(self.mdp)) is not None:
+            time = time * self._by_state(duration, 1.0)
+        group = loop[members]
+        shares[members] += (
+            time[members] * np.bincount(group, self._entries[members])[group] / np.bincount(group, time[members])[group]
+        )
+        return shares
+
+    def to_frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        figures = {"reward": self.rewards, "visits": self.visits, "long_run": self.long_run}
+        return pd.DataFrame({"state": self.mdp.states.column(), **figures})
+
+
+def _without(moves: csr_array, stopped: Mask) -> csr_array:
+    return moves.multiply((~stopped)[:, None].astype(float)).tocsr()
+
+
+def _flow(moves: csr_array, start: Floats) -> Floats:
+    """The visits x = start + x moves, of a chain that ends."""
+    from scipy import sparse
+    from scipy.sparse import linalg
+
+    system = (sparse.eye_array(len(start)) - moves.T).tocsc()
+    leak = np.maximum(1 - moves.sum(axis=1), 0)
+
+    def sound(visits: Floats) -> bool:
+        """All that goes in must come out. Rounding in a very slow chain breaks that long before the residual."""
+        balanced = abs(float((visits * leak).sum()) - start.sum()) <= 1e-7 * start.sum()
+        return bool(
+            balanced
+            and np.abs(system @ visits - start).sum() <= 1e-8 * start.sum() + 1e-14 * visits.sum() < 1e-4 * start.sum()
+        )
+
+    visits = start
+    with np.errstate(all="ignore"):
+        if len(start) > 2000:  # where chains mix fast, this is quick and elimination fills memory
+            noise = np.random.default_rng(0).random(len(start)) * start.mean()
+            visits = linalg.bicgstab(system, start, noise, rtol=1e-13, maxiter=200)[0]
+            visits[~_reached(moves, start)] = 0.0
+        if not sound(visits):
+            try:
+                visits = threads.interruptible(lambda: linalg.splu(system).solve(start))
+            except RuntimeError:
+                visits = np.full(len(start), np.nan)
+    if not sound(visits):
+        raise NotConverged("the chain is so slow that double precision cannot count its visits.")
+    return np.maximum(visits, 0.0)
+
+
+def _reached(moves: csr_array, start: Floats) -> Mask:
+    from scipy.sparse import csgraph
+
+    moves = moves.copy()
+    moves.eliminate_zeros()
+    return np.isfinite(csgraph.dijkstra(moves, indices=np.flatnonzero(start), unweighted=True, min_only=True))
