@@ -86,6 +86,16 @@ def close_episode(tally: Tally, terminated: bool) -> None:
 
 
 @inline
+def abandon_episode(tally: Tally) -> bool:
+    """End the episode under way as a cut one, if it has had a step. Says whether it had."""
+    begun = bool(tally.counts[ACTION] >= 0 and tally.counts[LENGTH] > 0)
+    if begun:
+        close_episode(tally, False)
+    tally.counts[ACTION] = -1
+    return begun
+
+
+@inline
 def take_step(learner: Any, tally: Tally, arrival: Arrival, taught: int) -> int:
     """Count a step and show it to the learner. Returns the next action, or -1 at the end of an episode."""
     counts, sums = tally.counts, tally.sums

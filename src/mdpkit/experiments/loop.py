@@ -115,7 +115,7 @@ def _drive(dynamics: Any, random: Stream, learner: Any, tally: Tally, checks: _C
             return _fail(checks, _BAD_REWARD, paid)
         if not 0 <= arrival.duration < np.inf:
             return _fail(checks, _BAD_DURATION, arrival.duration)
-        if masked and not terminated and not _pass_mask(dynamics, learner, checks.mask, state):
+        if masked and not terminated and not _pass_mask(dynamics, learner, checks.mask, state) and not cut:
             return _fail(checks, _ALL_MASKED, state)
         action = take_step(learner, tally, arrival, -1)
         if action < 0 and not (terminated or cut):

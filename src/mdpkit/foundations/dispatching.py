@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import inspect
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import update_wrapper, wraps
 from types import FunctionType
@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.foundations import compiling, progress
+from mdpkit.foundations.arrays import read_only
 from mdpkit.foundations.errors import ModelError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -93,25 +94,27 @@ def _kinds(thing: Any) -> Iterator[type]:
             yield from _kinds(part)
 
 
-def state_of(record: Any, prefix: str = "") -> dict[str, NDArray[Any]]:
-    """The record's writable arrays, by dotted path."""
+def _mapped(record: Any, change: Callable[[str, NDArray[Any]], NDArray[Any]], prefix: str = "") -> Any:
+    """The record with `change(dotted path, array)` in the place of each array."""
     if isinstance(record, np.ndarray):
-        return {prefix[:-1]: record} if record.flags.writeable else {}
-    if not isinstance(record, tuple):
-        return {}
-    parts = zip(getattr(record, "_fields", range(len(record))), record, strict=True)
-    return {path: array for name, part in parts for path, array in state_of(part, f"{prefix}{name}.").items()}
-
-
-def with_state(record: T, state: dict[str, NDArray[Any]], prefix: str = "") -> T:
-    """The record with these arrays in the place of its writable ones."""
-    if isinstance(record, np.ndarray):
-        return state[prefix[:-1]] if record.flags.writeable else record  # type: ignore[return-value]
+        return change(prefix[:-1], record)
     if not isinstance(record, tuple):
         return record
     named = zip(getattr(record, "_fields", range(len(record))), record, strict=True)
-    parts = [with_state(part, state, f"{prefix}{name}.") for name, part in named]
-    return type(record)(*parts) if _is_record(record) else tuple(parts)  # type: ignore[return-value]
+    parts = [_mapped(part, change, f"{prefix}{name}.") for name, part in named]
+    return type(record)(*parts) if _is_record(record) else tuple(parts)
+
+
+def state_of(record: Any, prefix: str = "") -> dict[str, NDArray[Any]]:
+    """The record's writable arrays, by dotted path."""
+    arrays: dict[str, NDArray[Any]] = {}
+    _mapped(record, arrays.setdefault, prefix)
+    return {path: array for path, array in arrays.items() if array.flags.writeable}
+
+
+def with_state(record: T, state: Mapping[str, NDArray[Any]], prefix: str = "") -> T:
+    """The record with these arrays in the place of those at the same paths."""
+    return _mapped(record, state.get, prefix)  # type: ignore[no-any-return]
 
 
 def copied(record: T) -> T:
@@ -119,6 +122,15 @@ def copied(record: T) -> T:
     state = state_of(record)
     copies = {id(array): array.copy() for array in state.values()}
     return with_state(record, {path: copies[id(array)] for path, array in state.items()})
+
+
+def restored(record: T, writable: Collection[str]) -> T:
+    """Pickling, by which a record reaches another process, forgets which arrays were its state. This puts it back."""
+
+    def flagged(path: str, array: NDArray[Any]) -> NDArray[Any]:
+        return np.require(array, requirements=["C", "W"]) if path in writable else read_only(array)
+
+    return _mapped(record, flagged)  # type: ignore[no-any-return]
 
 
 class generic:

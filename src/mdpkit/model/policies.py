@@ -27,6 +27,8 @@ def as_policy(mdp: MDP, policy: Any) -> Policy:
             raise ModelError(f"{policy!r} is not a policy. Give 'random', a solution, a dict, a function or an array.")
         allowed = _allowed(mdp)
         return _from_weights(mdp, allowed / np.bincount(mdp.store.state, allowed)[mdp.store.state])
+    if hasattr(policy, "positions_in"):  # a run or a live agent
+        return _from_positions(mdp, policy.positions_in(mdp))
     if hasattr(policy, "mdp") and hasattr(policy, "action"):
         if policy.mdp.states != mdp.states or policy.mdp.actions != mdp.actions:
             return _from_names(mdp, policy.action if policy.probabilities is None else policy.mixture)

@@ -1,11 +1,25 @@
 """Simulators, and the parts from which to write one."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.randomness import below, normal, uniform
 from mdpkit.worlds.protocol import World, allows, duration, final_value, reset, step
 from mdpkit.worlds.sampling import from_model
 
+if TYPE_CHECKING:
+    from mdpkit.worlds.binning import Binned
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "Binned":
+            raise AttributeError(f"module 'mdpkit.worlds' has no attribute {name!r}")
+        return import_module("mdpkit.worlds.binning").Binned  # which imports Gymnasium
+
+
 __all__ = [
+    "Binned",
     "World",
     "allows",
     "below",

@@ -37,8 +37,25 @@ def as_world(world: Any) -> Any:
     return world
 
 
+def to_gymnasium(world: Any, render_mode: str | None = None) -> Any:
+    """A model or compiled world as a Gymnasium environment. States and actions become positions, and costs rewards.
+
+    >>> import mdpkit as mk
+    >>> to_gymnasium(mk.from_arrays([[[1.0]]], [[2.0]], minimize=True)).reset(seed=0)
+    (0, {})
+    """
+    from mdpkit.worlds.environment import WorldEnv
+
+    world = as_world(world)
+    return WorldEnv(world, render_mode) if isinstance(world, World) else world
+
+
 def has_time_limit(env: Any) -> bool:
-    return env is not None and (type(env).__name__ == "TimeLimit" or has_time_limit(vars(env).get("env")))
+    """Whether an environment, or one that it wraps, is known to cut its episodes."""
+    fields = getattr(env, "__dict__", {})
+    if type(env).__name__ == "TimeLimit" or (isinstance(fields.get("world"), World) and env.world.max_steps):
+        return True
+    return "env" in fields and has_time_limit(fields["env"])
 
 
 class Outside:
@@ -90,13 +107,13 @@ class Outside:
             "actions": np.array([positions[action] for action in self._actions], np.int64),
         }
 
-    def resume(self, bookmark: Mapping[str, Any], observation: Any) -> bool:
-        """Go to a bookmark. `observation` is the last one of the episode under way, or None between episodes."""
+    def resume(self, bookmark: Mapping[str, Any], under_way: tuple[int, int] | None) -> bool:
+        """Go to a bookmark, and say whether that worked. `under_way` is the state and action, within an episode."""
         if set(bookmark) != {"generator", "actions"}:
             return False
         try:
             states = json.loads(bookmark["generator"].tobytes())
-            start = states["now"] if observation is None else states["start"]
+            start = states["now"] if under_way is None else states["start"]
             if isinstance(start, dict):
                 self.reset()  # seeds whatever else the environment keeps, and makes its generator
                 self._core.np_random.bit_generator.state = start
@@ -104,12 +121,11 @@ class Outside:
             replay = [actions[position] for position in bookmark["actions"].tolist()]
         except (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError):
             return False
-        if observation is None:
+        if under_way is None:
             return True
         seen = self.reset()[0]
         for action in replay:
             seen, _, terminated, truncated, *_ = self.step(action)
             if terminated or truncated:
                 return False
-        states = names_of(self.env.observation_space, "state")
-        return bool(states.find(seen) == states.find(observation))
+        return names_of(self.env.observation_space, "state").find(seen) == under_way[0]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from mdpkit.foundations.dispatching import defines, method
+from mdpkit.foundations.dispatching import defines, method, restored, state_of
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream
 from mdpkit.model.names import Names
@@ -51,6 +51,12 @@ def final_value(dynamics: Any) -> float:
 def starts_over(dynamics: Any) -> bool:
     """Whether the episode that `reset` began has ended before its first step."""
     return False
+
+
+@method
+def is_sound(dynamics: Any) -> bool:
+    """Whether a state that was read from a file keeps every index in range. Only Python calls it."""
+    return True
 
 
 def check_max_steps(max_steps: object) -> int | None:
@@ -103,6 +109,13 @@ class World:
     @property
     def finite(self) -> bool:
         return isinstance(self.states, Names) and isinstance(self.actions, Names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"writable": list(state_of(self.dynamics))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.dynamics = restored(self.dynamics, vars(self).pop("writable"))
 
     def __repr__(self) -> str:
         sizes = f": {len(self.states):,} states, {len(self.actions):,} actions" if self.finite else ""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Floats, Indices, Mask, indices, read_only
+from mdpkit.foundations.arrays import Floats, Indices, Mask, indices, owners, read_only
 from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.foundations.randomness import Stream, draw
@@ -45,6 +45,8 @@ class Sampler(NamedTuple):
 
     def step(self, action: int, random: Stream) -> tuple[Any, float, Any, bool]:
         slot = np.uint64(self.now[STATE] * self.stride + action)
+        if action < 0 or 0 < self.stride <= action or self.first[slot] == self.last[slot]:
+            raise IndexError("a wrapper passed the model an action that is not available in its state")
         outcome = draw(random, self.cumulative, self.first[slot], self.last[slot])
         state = np.int64(self.successor[outcome])
         self.now[STATE], self.now[OUTCOME] = state, outcome
@@ -53,7 +55,7 @@ class Sampler(NamedTuple):
 
     def allows(self, action: int) -> bool:
         slot = np.uint64(self.now[STATE] * self.stride + action)
-        return bool(self.first[slot] < self.last[slot])
+        return bool(action >= self.stride or self.first[slot] < self.last[slot])  # those beyond are a wrapper's
 
     def duration(self) -> float:
         return self.outcome_duration[self.now[OUTCOME]] if len(self.outcome_duration) else 1.0
@@ -66,6 +68,9 @@ class Sampler(NamedTuple):
 
     def starts_over(self) -> bool:
         return bool(self.terminal[self.now[STATE]])
+
+    def is_sound(self) -> bool:
+        return bool(0 <= self.now[STATE] < len(self.terminal) and -1 <= self.now[OUTCOME] < len(self.successor))
 
 
 @kernel
@@ -117,9 +122,18 @@ def choice_world(mdp: MDP) -> World:
     return world
 
 
-def usual_max_steps(n_states: int) -> int:
-    """Long enough to wander through the states, and short enough that a trap does not swallow a run."""
-    return max(1000, 20 * n_states)
+def _can_always_end(mdp: MDP, model: Sampler, available: Mask) -> bool:
+    """Whether some actions lead to an end from every state. The search runs back from the end, through the rows."""
+    from scipy.sparse import csgraph, csr_array
+
+    store, n = mdp.store, mdp.n_states
+    end = n + len(store.rows.first) - 1
+    heads = np.concatenate([np.where(model.stops, end, model.successor), n + store.row[available].astype(np.int64)])
+    tails = np.concatenate([n + owners(store.rows.first).astype(np.int64), store.state[available]])
+    graph = csr_array((np.ones(len(heads), bool), (heads, tails)), (end + 1, end + 1))
+    reached = np.zeros(end + 1, bool)
+    reached[csgraph.breadth_first_order(graph, end, return_predecessors=False)] = True
+    return bool((reached[:n] | model.terminal).all())
 
 
 def _idle_states(mdp: MDP) -> Mask:
@@ -156,6 +170,8 @@ def from_model(mdp: MDP) -> World:
         stride=n_actions, first=by_slot(by_choice.first), last=by_slot(by_choice.last), reward=by_slot(by_choice.reward)
     )
     world = World(dynamics, states=mdp.states, actions=mdp.actions, discount=mdp.discount, minimize=mdp.minimize)
-    world.mdp, world.max_steps = mdp, usual_max_steps(mdp.n_states)
+    world.mdp = mdp
+    if not (by_choice.stops.any() and _can_always_end(mdp, by_choice, available)):
+        world.max_steps = max(1000, 20 * mdp.n_states)  # or one trap would swallow the rest of a run
     world.masked = not (dynamics.first < dynamics.last).reshape(-1, n_actions)[~terminal].all()
     return world

@@ -14,7 +14,7 @@ from mdpkit.foundations.dispatching import copied, generic, state_of
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream
 from mdpkit.model.names import Names
-from mdpkit.worlds.protocol import World, allows, duration, final_value, reset, step
+from mdpkit.worlds.protocol import World, allows, duration, final_value, is_sound, reset, step
 
 # The observation, reward, terminated, truncated, mask or None, duration and final value.
 Answer = tuple[Any, Any, Any, Any, Any, float, float]
@@ -100,8 +100,8 @@ class Stepper:
         """What `resume` needs to carry on from here."""
         return {"random": self.random.copy()} | state_of(copied(self.dynamics), "dynamics.")
 
-    def resume(self, bookmark: Mapping[str, Any], observation: Any) -> bool:
-        """Go to a bookmark of the same world. Says whether the episode under way can go on."""
+    def resume(self, bookmark: Mapping[str, Any], under_way: tuple[int, int] | None) -> bool:
+        """Go to a bookmark, and say whether that worked. `under_way` is the state and action, within an episode."""
         own = self.bookmark()
         if {key: (part.dtype, part.shape) for key, part in own.items()} != {
             key: (part.dtype, part.shape) for key, part in bookmark.items()
@@ -110,4 +110,4 @@ class Stepper:
         for path, array in state_of(self.dynamics, "dynamics.").items():
             array[...] = bookmark[path]
         self.random[:] = bookmark["random"]
-        return True
+        return is_sound(self.dynamics) and (under_way is None or bool(allows(self.dynamics, under_way[1])))

@@ -1,0 +1,152 @@
+"""Agents are immutable settings. What one has learnt is in its learner, a record of arrays."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from mdpkit.agents.live import Live
+from mdpkit.agents.schedules import PolynomialDecay, Rate, Schedule, as_rate, check_number
+from mdpkit.agents.table import Table
+from mdpkit.agents.tally import new_tally
+from mdpkit.foundations import randomness
+from mdpkit.foundations.arrays import Floats, floats
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.settings import check_discount
+from mdpkit.model.spaces import names_of
+
+MOST_PAIRS = 1 << 28
+
+
+class Task(NamedTuple):
+    """All that an agent knows of a world before it starts."""
+
+    n_states: int
+    n_actions: int
+    discount: float
+    sign: float  # -1 where the user's numbers are costs
+    seed: int
+
+
+def require(sound: object, what: str) -> None:
+    """For learners that come from a file."""
+    if not sound:
+        raise ModelError(f"its {what} are damaged")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Agent:
+    """Explores by epsilon-greedy or, given a `temperature`, by softmax. Each is a number or a schedule."""
+
+    epsilon: float | Schedule | None = None
+    temperature: float | Schedule | None = None
+
+    usual_epsilon: ClassVar[float | Schedule] = PolynomialDecay(1.0, 0.1, scale=100)
+
+    def __post_init__(self) -> None:
+        self._exploration()
+
+    def _exploration(self) -> Rate:
+        if self.temperature is None:
+            return as_rate(self.usual_epsilon if self.epsilon is None else self.epsilon, "epsilon")
+        if self.epsilon is not None:
+            raise ModelError("give epsilon= for epsilon-greedy exploration or temperature= for softmax, not both.")
+        return as_rate(self.temperature, "temperature", math.inf)
+
+    def start(
+        self,
+        states: Any,
+        actions: Any,
+        discount: float,
+        seed: int | None = None,
+        *,
+        minimize: bool = False,
+        keep_experience: bool = False,
+    ) -> Live:
+        """Begin learning under your own loop. `states` and `actions` are counts, lists of names or Gymnasium spaces.
+
+        >>> import mdpkit as mk
+        >>> live = mk.QLearning(alpha=0.5).start(states=2, actions=["go"], discount=0.9)
+        >>> live.begin(0)
+        'go'
+        >>> live.observe(4.0, 1, terminated=True)
+        >>> float(live.q[0, 0])
+        2.0
+        """
+        return self.fresh(states, actions, discount, seed, minimize, keep_experience).ready()
+
+    def fresh(
+        self, states: Any, actions: Any, discount: float, seed: int | None, minimize: bool, keep_experience: bool
+    ) -> Live:
+        """As `start`, but nothing is compiled yet."""
+        states, actions = names_of(states, "state"), names_of(actions, "action")
+        if len(states) * len(actions) > MOST_PAIRS:
+            raise ModelError(
+                f"{len(states):,} states and {len(actions):,} actions make more than the {MOST_PAIRS:,} pairs that a "
+                "table may have. Observe less, or use fewer bins."
+            )
+        tally = new_tally(check_discount(discount), minimize, keep_experience)
+        task = Task(len(states), len(actions), tally.discount, tally.sign, randomness.check_seed(seed))
+        return Live(self, states, actions, task.seed, self.learner(task), tally)
+
+    def table(self, task: Task, q: Floats) -> Table:
+        visits, departures = np.zeros(q.shape, np.int64), np.zeros(len(q), np.int64)
+        random, softmax = randomness.stream(task.seed, randomness.AGENT), self.temperature is not None
+        return Table(q, visits, np.ones(q.shape, bool), departures, random, self._exploration(), softmax)
+
+    def learner(self, task: Task) -> Any:
+        """A record with `table`, `begin` and `observe`."""
+        raise NotImplementedError
+
+    def attend(self, learner: Any, step: int) -> Any:
+        """Do what the learner's `needs_python` asked for, and return the learner."""
+        return learner
+
+    def estimates(self, learner: Any) -> Floats:
+        """The action values to report, as rewards. -inf marks an action that must not be preferred."""
+        return learner.table.q  # type: ignore[no-any-return]
+
+    def check(self, learner: Any) -> None:
+        """Refuse a learner from a file whose indices would lead a kernel outside its arrays."""
+
+    def __repr__(self) -> str:
+        given = ((field.name, getattr(self, field.name), field.default) for field in dataclasses.fields(self))
+        shown = (f"{name}={'...' if type(it) is tuple else repr(it)}" for name, it, usual in given if it != usual)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SteppingAgent(Agent):
+    """Moves each value by `alpha` of its error. `initial` is a number, or a number for each state or pair."""
+
+    alpha: float | Schedule | None = None
+    initial: Any = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.step_size(0.0)
+        if np.ndim(initial := floats(self.initial, "initial=")) == 0:
+            check_number(initial.item(), "initial", -math.inf)
+            object.__setattr__(self, "initial", initial.item())
+        elif initial.ndim > 2 or np.isnan(initial).any():
+            raise ModelError("initial= must be a number, or a number (not NaN) for each state or each state and action.")
+        else:  # a solution's table holds infinities for the actions that are not available
+            rows = np.where(np.isinf(initial), 0.0, initial).tolist()
+            object.__setattr__(self, "initial", tuple(map(tuple, rows) if initial.ndim == 2 else rows))
+
+    def step_size(self, discount: float) -> Rate:
+        return as_rate(PolynomialDecay(1.0, scale=self._memory(discount)) if self.alpha is None else self.alpha, "alpha")
+
+    def _memory(self, discount: float) -> float:
+        """The visits over which the usual alpha halves. A longer horizon takes more to forget its first guesses."""
+        return 10.0
+
+    def initial_values(self, task: Task) -> Floats:
+        shape, initial = (task.n_states, task.n_actions), np.array(self.initial)
+        if initial.shape not in ((), shape[:1], shape):
+            raise ModelError(f"initial= has shape {initial.shape}. Give a number, or shape {shape[:1]} or {shape}.")
+        return np.zeros(shape) + task.sign * (initial[:, None] if initial.ndim == 1 else initial)

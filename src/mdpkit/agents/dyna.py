@@ -1,0 +1,89 @@
+"""Dyna-Q. Sutton and Barto, Reinforcement Learning (2018), section 8.2, with the expected updates of section 8.5."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.agents.agent import SteppingAgent, Task
+from mdpkit.agents.counts import (
+    ACTION,
+    NEXT_OUT,
+    PAIRS,
+    STATE,
+    SUCCESSOR,
+    Counts,
+    check_counts,
+    count,
+    is_full,
+    new_counts,
+    with_room,
+)
+from mdpkit.agents.protocol import Moment, Transition
+from mdpkit.agents.schedules import Rate, check_whole, rate_at
+from mdpkit.agents.table import Table, best_value, choose, move_towards, visit
+from mdpkit.foundations.compiling import inline
+from mdpkit.foundations.randomness import below
+
+
+@inline
+def summed_worth(table: Table, counts: Counts, state: int, action: int) -> float:
+    """Over all the tries of a pair: the reward, and the discounted best value of what followed."""
+    total, link = counts.rewards[state, action], np.int64(counts.first_out[state, action])
+    while link >= 0:
+        total += counts.weights[link] * best_value(table, np.int64(counts.links[link, SUCCESSOR]))  # type: ignore[arg-type]
+        link = np.int64(counts.links[link, NEXT_OUT])
+    return total  # type: ignore[no-any-return]
+
+
+class Dyna(NamedTuple):
+    table: Table
+    alpha: Rate
+    counts: Counts
+    backups: int
+
+    def begin(self, moment: Moment) -> int:
+        return choose(self.table, moment)
+
+    def observe(self, taken: Transition, moment: Moment) -> int:
+        table, counts = self.table, self.counts
+        alpha = rate_at(self.alpha, taken.step, taken.episode, visit(table, taken))
+        move_towards(table.q, taken, best_value(table, moment.state) if taken.discount > 0 else 0.0, alpha)
+        count(counts, taken, moment.state, 1.0)
+        for _ in range(self.backups):
+            place = below(table.random, counts.used[PAIRS])
+            state, action = counts.pairs[place, STATE], counts.pairs[place, ACTION]
+            table.q[state, action] = summed_worth(table, counts, state, action) / counts.tries[state, action]
+        return -1 if taken.last else choose(table, moment)
+
+    def needs_python(self, step: int) -> bool:
+        return is_full(self.counts)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DynaQ(SteppingAgent):
+    """Q-learning that also counts what it sees, and after each step backs up `backups` pairs drawn from those tried.
+
+    A backup takes the mean over all that has followed the pair, so it is right in stochastic worlds too.
+
+    >>> DynaQ(backups=50)
+    DynaQ(backups=50)
+    """
+
+    backups: int = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_whole(self.backups, "backups")
+
+    def learner(self, task: Task) -> Dyna:
+        table, counts = self.table(task, self.initial_values(task)), new_counts(task.n_states, task.n_actions)
+        return Dyna(table, self.step_size(task.discount), counts, int(self.backups))
+
+    def attend(self, learner: Dyna, step: int) -> Dyna:
+        return learner._replace(counts=with_room(learner.counts))
+
+    def check(self, learner: Dyna) -> None:
+        check_counts(learner.counts)

@@ -1,0 +1,136 @@
+"""The table of action values that every tabular learner has, and the ways of choosing from it."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.agents.protocol import Moment, Transition
+from mdpkit.agents.schedules import Rate, rate_at
+from mdpkit.foundations.arrays import Floats, Mask
+from mdpkit.foundations.compiling import inline
+from mdpkit.foundations.randomness import Stream, below, uniform
+
+
+class Table(NamedTuple):
+    q: Floats  # [state, action]: what exploration goes by
+    visits: NDArray[np.int64]  # [state, action]
+    allowed: Mask  # [state, action], as last seen
+    departures: NDArray[np.int64]  # by state: the sum of its visits
+    random: Stream
+    exploration: Rate  # epsilon, or the temperature
+    softmax: bool
+
+
+@inline
+def survey(q: Floats, allowed: Mask, state: int) -> tuple[float, int, int]:
+    """The best legal value in a state, the first action that has it, and how many do."""
+    row = np.uint64(state)
+    best, first, ties = -np.inf, 0, 0
+    for action in range(q.shape[1]):  # with no branches, which would be mispredicted
+        value = q[row, action] if allowed[row, action] else -np.inf
+        ties = (0 if value > best else ties) + (value >= best)
+        first = action if value > best else first
+        best = value if value > best else best
+    return best, first, ties
+
+
+@inline
+def best_value(table: Table, state: int) -> float:
+    return survey(table.q, table.allowed, state)[0]
+
+
+@inline
+def greedy(q: Floats, allowed: Mask, state: int, random: Stream) -> int:
+    """A best legal action. Ties are broken at random."""
+    best, first, ties = survey(q, allowed, state)
+    if ties > 1:
+        skipped = below(random, ties)
+        for action in range(q.shape[1]):
+            if allowed[state, action] and q[state, action] == best:
+                if skipped == 0:
+                    return action
+                skipped -= 1
+    return first
+
+
+@inline
+def _exploration(table: Table, moment: Moment) -> float:
+    return rate_at(table.exploration, moment.step, moment.episode, table.departures[np.uint64(moment.state)])
+
+
+@inline
+def _any_action(table: Table, state: int, point: float) -> int:
+    """The legal action that lies `point` of the way through them."""
+    row, count = np.uint64(state), 0
+    for action in range(table.q.shape[1]):
+        count += table.allowed[row, action]
+    skipped = min(int(point * count), count - 1)
+    if count == table.q.shape[1]:
+        return skipped
+    for action in range(table.q.shape[1]):
+        skipped -= int(table.allowed[row, action])
+        if skipped < 0:
+            return action
+    return 0
+
+
+@inline
+def _boltzmann(table: Table, state: int, temperature: float, point: float) -> tuple[int, float]:
+    """The action that lies `point` of the way through the softmax weights, and the mean value under them."""
+    best, total, mean, chosen = best_value(table, state), 0.0, 0.0, 0
+    for action in range(table.q.shape[1]):
+        if table.allowed[state, action]:
+            weight = math.exp((table.q[state, action] - best) / temperature)
+            total, mean = total + weight, mean + weight * table.q[state, action]
+    left = point * total
+    for action in range(table.q.shape[1]):
+        if table.allowed[state, action] and not left < 0:
+            chosen = action
+            left -= math.exp((table.q[state, action] - best) / temperature)
+    return chosen, mean / total
+
+
+@inline
+def choose(table: Table, moment: Moment) -> int:
+    """The teacher's action, or one by epsilon-greedy or softmax exploration."""
+    if moment.taught >= 0:
+        return moment.taught
+    rate, point = _exploration(table, moment), uniform(table.random)
+    if table.softmax and rate > 0:
+        return _boltzmann(table, moment.state, rate, point)[0]
+    if point < rate:
+        return _any_action(table, moment.state, point / rate)
+    return greedy(table.q, table.allowed, moment.state, table.random)
+
+
+@inline
+def expected_value(table: Table, moment: Moment) -> float:
+    """The mean value of what `choose` would take, with no teacher."""
+    rate, total, count = _exploration(table, moment), 0.0, 0
+    if table.softmax and rate > 0:
+        return _boltzmann(table, moment.state, rate, 0.0)[1]
+    for action in range(table.q.shape[1]):
+        if table.allowed[moment.state, action]:
+            total, count = total + table.q[moment.state, action], count + 1
+    return (1 - rate) * best_value(table, moment.state) + rate * total / count
+
+
+@inline
+def visit(table: Table, taken: Transition) -> int:
+    """Count a step, and return how many came before it from the same state with the same action."""
+    state, action = np.uint64(taken.state), np.uint64(taken.action)
+    earlier: int = table.visits[state, action]
+    table.visits[state, action] = earlier + 1
+    table.departures[state] += 1
+    return earlier
+
+
+@inline
+def move_towards(q: Floats, taken: Transition, following: float, alpha: float) -> None:
+    """The temporal-difference update, given the value of what follows."""
+    state, action = np.uint64(taken.state), np.uint64(taken.action)
+    q[state, action] += alpha * (taken.reward + taken.discount * following - q[state, action])

@@ -1,0 +1,142 @@
+"""Temporal-difference learners. Sutton and Barto, Reinforcement Learning (2018), chapters 6 and 12."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.agents.agent import SteppingAgent, Task, require
+from mdpkit.agents.protocol import Moment, Transition
+from mdpkit.agents.schedules import Rate, check_number, rate_at
+from mdpkit.agents.table import Table, best_value, choose, expected_value, greedy, move_towards, visit
+from mdpkit.agents.traces import Traced, new_traces
+from mdpkit.foundations.arrays import Floats
+from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.foundations.randomness import uniform
+
+_BEST, _CHOSEN, _EXPECTED = range(3)
+_TRACE_KINDS = ("replacing", "accumulating")
+
+
+class OneStep(NamedTuple):
+    table: Table
+    alpha: Rate
+    target: int  # which value of the next state stands for what follows
+
+    def begin(self, moment: Moment) -> int:
+        return choose(self.table, moment)
+
+    def observe(self, taken: Transition, moment: Moment) -> int:
+        table, action, following = self.table, -1, 0.0
+        alpha = rate_at(self.alpha, taken.step, taken.episode, visit(table, taken))
+        if self.target == _CHOSEN:
+            if taken.discount > 0 or not taken.last:
+                action = choose(table, moment)
+                following = table.q[moment.state, action]
+            move_towards(table.q, taken, following, alpha)
+            return action
+        if taken.discount > 0:
+            following = best_value(table, moment.state) if self.target == _BEST else expected_value(table, moment)
+        move_towards(table.q, taken, following, alpha)
+        return -1 if taken.last else choose(table, moment)
+
+
+class Double(NamedTuple):
+    table: Table  # its q is the mean of the two halves
+    alpha: Rate
+    halves: Floats  # [half, state, action]
+
+    def begin(self, moment: Moment) -> int:
+        return choose(self.table, moment)
+
+    def observe(self, taken: Transition, moment: Moment) -> int:
+        table, halves, following = self.table, self.halves, 0.0
+        alpha = rate_at(self.alpha, taken.step, taken.episode, visit(table, taken) // 2)
+        half = int(uniform(table.random) < 0.5)
+        if taken.discount > 0:
+            following = halves[1 - half, moment.state, greedy(halves[half], table.allowed, moment.state, table.random)]
+        move_towards(halves[half], taken, following, alpha)
+        state, action = taken.state, taken.action
+        table.q[state, action] = 0.5 * (halves[0, state, action] + halves[1, state, action])
+        return -1 if taken.last else choose(table, moment)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _TracingAgent(SteppingAgent):
+    trace: float = 0.0
+    trace_kind: str = "replacing"
+
+    def __post_init__(self) -> None:
+        check_number(self.trace, "trace", 0, 1)
+        if self.trace_kind not in _TRACE_KINDS:
+            raise ModelError(f"there is no trace_kind {self.trace_kind!r}. {suggest(self.trace_kind, _TRACE_KINDS)}")
+        super().__post_init__()
+
+    def _learner(self, task: Task, target: int) -> OneStep | Traced:
+        table, alpha = self.table(task, self.initial_values(task)), self.step_size(task.discount)
+        if not self.trace:
+            return OneStep(table, alpha, target)
+        return new_traces(table, alpha, float(self.trace), self.trace_kind == "accumulating", target == _BEST)
+
+    def check(self, learner: Any) -> None:
+        if self.trace:
+            require(0 <= learner.length[0] <= len(learner.pairs), "traces")
+            active = learner.pairs[: learner.length[0]]
+            require((active < learner.table.q.size).all() and len(np.unique(active)) == len(active), "traces")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class QLearning(_TracingAgent):
+    """Learns the optimal values, whatever it does to explore. The first choice when steps are cheap.
+
+    With `trace=` it is Watkins's Q(λ), whose traces are cut by an action that is not greedy.
+
+    >>> import mdpkit as mk
+    >>> cliff = mk.from_gymnasium("CliffWalking-v1")
+    >>> round(mk.evaluate(cliff, mk.learn(cliff, QLearning(), steps=200_000, seed=0)).start_value)
+    -13
+    """
+
+    def learner(self, task: Task) -> OneStep | Traced:
+        return self._learner(task, _BEST)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Sarsa(_TracingAgent):
+    """Learns the values of what it does, exploring included. Choose it when mistakes while learning are costly.
+
+    With `trace=` it is SARSA(λ), which also copes best with states that look alike.
+
+    >>> Sarsa(alpha=0.1, trace=0.9)
+    Sarsa(alpha=0.1, trace=0.9)
+    """
+
+    def learner(self, task: Task) -> OneStep | Traced:
+        return self._learner(task, _CHOSEN)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ExpectedSarsa(SteppingAgent):
+    """SARSA with the mean over its next actions in the place of the one drawn, so with less noise.
+
+    >>> ExpectedSarsa(temperature=0.5)
+    ExpectedSarsa(temperature=0.5)
+    """
+
+    def learner(self, task: Task) -> OneStep:
+        return OneStep(self.table(task, self.initial_values(task)), self.step_size(task.discount), _EXPECTED)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DoubleQLearning(SteppingAgent):
+    """Two tables, each of which values the other's choice. Choose it when noisy rewards make Q-learning too hopeful.
+
+    >>> DoubleQLearning(epsilon=0.2)
+    DoubleQLearning(epsilon=0.2)
+    """
+
+    def learner(self, task: Task) -> Double:
+        q = self.initial_values(task)
+        return Double(self.table(task, q), self.step_size(task.discount), np.stack([q, q]))

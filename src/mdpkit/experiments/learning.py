@@ -1,0 +1,190 @@
+"""`learn`: put an agent in a world, by the compiled loop where it can be and step by step where it cannot."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mdpkit.agents.agent import Agent
+from mdpkit.agents.knowledge import Knowledge
+from mdpkit.agents.live import Live
+from mdpkit.agents.tally import ACTION, LENGTH, STATE, abandon_episode
+from mdpkit.experiments.followers import Chooser, chooser
+from mdpkit.experiments.loop import UNLIMITED, Budget, drive
+from mdpkit.experiments.run import Run, revived
+from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.progress import Progress
+from mdpkit.model.mdp import MDP
+from mdpkit.model.spaces import names_of
+from mdpkit.solvers.methods import check_count
+from mdpkit.worlds.outside import Outside, as_world, has_time_limit
+from mdpkit.worlds.protocol import World
+from mdpkit.worlds.stepping import Stepper
+
+_LONGEST_EPISODE = 100_000  # steps, when nothing else would ever stop a run; more in a world with many states
+_BAR = 24  # characters
+
+
+def learn(
+    world: Any,
+    agent: Agent | Knowledge,
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    discount: float | None = None,
+    teacher: Any = None,
+    taught_episodes: int = 0,
+    max_steps: int | None = None,
+    keep_experience: bool = False,
+) -> Run:
+    """Learn by trial in a model, a compiled world or a Gymnasium environment, until `steps` or `episodes` are spent.
+
+    `teacher`, a function from observation to action or any other policy, acts in the first `taught_episodes`.
+    `max_steps` cuts each episode. Give a `Run` in the place of the agent to carry on from it. Ctrl-C returns the
+    run so far.
+
+    >>> import mdpkit as mk
+    >>> lake = mk.from_gymnasium("FrozenLake-v1", discount=0.99)
+    >>> run = learn(lake, mk.QLearning(), steps=1_000_000, seed=0)
+    >>> round(mk.evaluate(lake, run).start_value, 3)
+    0.542
+    """
+    if steps is None and episodes is None:
+        raise ModelError("say how long to learn, with steps= or episodes=.")
+    for count, what in ((steps, "steps"), (episodes, "episodes"), (taught_episodes, "taught_episodes")):
+        check_count(count, what)
+    check_count(max_steps, "max_steps", 1)
+    if taught_episodes and teacher is None:
+        raise ModelError("taught_episodes= needs a teacher=, a function from observation to action.")
+    if teacher is not None and not taught_episodes:
+        warnings.warn("the teacher is never asked. Say for how long it acts, with taught_episodes=.", stacklevel=2)
+    world = as_world(world)
+    live = _pupil(world, agent, discount, seed, keep_experience)
+    stepper = _stepper(world, live, agent)
+    limit = max_steps or (world.max_steps if isinstance(world, World) else None)
+    guarded = limit is None and steps is None and not has_time_limit(world)
+    budget = Budget(
+        UNLIMITED if steps is None else min(live.steps + int(steps), UNLIMITED),
+        UNLIMITED if episodes is None else min(live.episodes + int(episodes), UNLIMITED),
+        max(_LONGEST_EPISODE, 100 * len(live.states)) if guarded else min(int(limit or UNLIMITED), UNLIMITED),
+    )
+    began, interrupted = time.perf_counter() - getattr(agent, "seconds", 0.0), False
+    try:
+        with Progress() as progress:
+            report = _reporter(progress, live, budget)
+            if live.episodes < (taught_episodes or 0):
+                teach = chooser(teacher, lambda: live.states, live.actions, live.learner.table.random)
+                _step_by_step(stepper, live, budget._replace(episodes=min(budget.episodes, taught_episodes)), report, teach)
+            if isinstance(stepper, Stepper):
+                drive(world, stepper.dynamics, stepper.random, live, budget, report)
+            else:
+                _step_by_step(stepper, live, budget, report)
+    except KeyboardInterrupt:
+        interrupted = True
+        warnings.warn(f"learning was interrupted. The run holds its first {live.steps:,} steps.", stacklevel=2)
+    if guarded and (cut := np.count_nonzero((live.lengths == budget.max_steps) & ~live.terminated)):
+        message = f"{cut:,} episodes had not ended after {budget.max_steps:,} steps, and were cut. Set max_steps=."
+        warnings.warn(message, stacklevel=2)
+    mdp = world.mdp if isinstance(world, World) else None
+    return Run(live, stepper.bookmark(), mdp, time.perf_counter() - began, interrupted)
+
+
+def _pupil(world: Any, agent: Any, discount: float | None, seed: int | None, keep_experience: bool) -> Live:
+    own = isinstance(world, World)
+    states, actions = (world.states, world.actions) if own else (world.observation_space, world.action_space)
+    minimize = own and world.minimize
+    if isinstance(agent, Knowledge):
+        live = revived(agent)
+        if live.states != names_of(states, "state") or live.actions != names_of(actions, "action"):
+            raise ModelError(f"{agent!r} was learnt with other states or actions than this world has.")
+        asked = {"discount": discount, "seed": seed, "minimize": minimize}
+        for what, given in asked.items():
+            if given is not None and given != getattr(live, what):
+                raise ModelError(f"the run was made with {what}={getattr(live, what)}, so it cannot go on with {given}.")
+        if keep_experience and not len(live.tally.experience):
+            raise ModelError("the run did not keep its experience from the start, so it cannot now.")
+    else:
+        agent = agent() if isinstance(agent, type) and issubclass(agent, Agent) else agent
+        if not isinstance(agent, Agent):
+            raise ModelError(f"{agent!r} is not an agent. Give one such as mdpkit.QLearning(), or a run to carry on.")
+        if discount is None and (not own or (discount := world.discount) is None):
+            raise ModelError("this world has no discount of its own. Give one, such as discount=0.99.")
+        live = agent.fresh(states, actions, discount, seed, minimize, keep_experience)
+    if own and world.mdp is not None:
+        _allow_as_in(world.mdp, live)
+    return live
+
+
+def _allow_as_in(mdp: MDP, live: Live) -> None:
+    """So that the policy is legal even in the states that the agent never reaches."""
+    allowed = live.learner.table.allowed
+    allowed[:] = False
+    allowed[mdp.store.state, mdp.store.action] = np.isfinite(mdp.store.reward)
+
+
+def _stepper(world: Any, live: Live, source: object) -> Stepper | Outside:
+    """The world, at the place where an earlier run left it if that can be found again."""
+    kind = Stepper if isinstance(world, World) else Outside
+    stepper, counts = kind(world, live.seed), live.tally.counts
+    if isinstance(source, Agent | type):
+        return stepper
+    under_way = None if counts[ACTION] < 0 else (int(counts[STATE]), int(counts[ACTION]))
+    if isinstance(source, Run):
+        if stepper.resume(source.bookmark, under_way):
+            return stepper
+        warnings.warn("the world cannot be put back as the run left it, so a new episode begins.", stacklevel=3)
+    live.attend()
+    abandon_episode(live.tally)
+    return kind(world, live.seed + live.steps)
+
+
+def _reporter(progress: Progress, live: Live, budget: Budget) -> Callable[[], None]:
+    steps, episodes = live.steps, live.episodes
+
+    def report() -> None:
+        by_steps = (live.steps - steps) / max(budget.steps - steps, 1)
+        done = max(by_steps, (live.episodes - episodes) / max(budget.episodes - episodes, 1))
+        bar = ("━" * int(_BAR * done)).ljust(_BAR, "·")
+        progress.show("Learning {} {:.0%}: {:,} steps, {:,} episodes", bar, done, live.steps, live.episodes)
+
+    return report
+
+
+def _step_by_step(
+    stepper: Stepper | Outside, live: Live, budget: Budget, report: Callable[[], None], teach: Chooser | None = None
+) -> None:
+    counts, steps, episodes, taught = live.tally.counts, live.steps, live.episodes, None
+    under_way, length = bool(counts[ACTION] >= 0), int(counts[LENGTH])
+    action = live.actions[int(counts[ACTION])] if under_way else None
+    (last_step, last_episode, max_steps), step, observe = budget, stepper.step, live.observe
+    stride, due = 1, steps
+    while steps < last_step and episodes < last_episode:
+        if not under_way:
+            (observation, mask), length = stepper.reset(), 0
+            action = live.begin(observation, mask, action=_ask(teach, live, observation, mask, 0) if teach else None)
+        observation, reward, terminated, truncated, mask, duration, value = step(action)
+        steps, length = steps + 1, length + 1
+        truncated = truncated or length >= max_steps
+        if teach:
+            taught = None if terminated else _ask(teach, live, observation, mask, length)
+        action = observe(
+            reward, observation, terminated, truncated, mask, duration=duration, final_value=value, action=taught
+        )
+        if not (under_way := not (terminated or truncated)):
+            episodes += 1
+        if steps >= due:  # often at first, in case steps are slow
+            report()
+            stride, due = min(stride + 1, 256), steps + stride
+
+
+def _ask(teach: Chooser, live: Live, observation: Any, mask: Any, step: int) -> Any:
+    action = teach(observation, mask, step)
+    action = action.tolist() if isinstance(action, np.ndarray) else action
+    if action not in live.actions:
+        raise ModelError(f"the teacher gave {action!r} for {observation!r}. Give one of the actions {live.actions!r}.")
+    return action

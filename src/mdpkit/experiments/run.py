@@ -1,0 +1,41 @@
+"""What `learn` returns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from mdpkit.agents.knowledge import Knowledge
+from mdpkit.agents.live import Live
+from mdpkit.foundations.dispatching import copied
+from mdpkit.model.mdp import MDP
+
+
+class Run(Knowledge):
+    """What an agent learnt, and how its episodes went. It is a policy wherever one is taken.
+
+    It never changes. `learn(world, run, steps=...)` carries on from it, exactly as if it had not stopped.
+    """
+
+    def __init__(
+        self,
+        known: Knowledge,
+        bookmark: dict[str, NDArray[Any]],
+        mdp: MDP | None = None,
+        seconds: float = 0.0,
+        interrupted: bool = False,
+    ) -> None:
+        super().__init__(known.agent, known.states, known.actions, known.seed, known.learner, known.tally)
+        self.bookmark = bookmark  # where the world was
+        self.mdp = mdp  # the model that it learnt in, if there was one
+        self.seconds = seconds  # spent learning
+        self.interrupted = interrupted  # by Ctrl-C
+
+    def live(self) -> Live:
+        """A live agent that knows what this run does: learn in a simulator, then go on under your own loop."""
+        return revived(self).ready()
+
+
+def revived(known: Knowledge) -> Live:
+    return Live(known.agent, known.states, known.actions, known.seed, copied(known.learner), copied(known.tally))
