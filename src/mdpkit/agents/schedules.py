@@ -34,7 +34,9 @@ def rate_at(rate: Rate, step: int, episode: int, visits: int) -> float:
     elapsed = visits if rate.clock == 2 else episode if rate.clock == 1 else step
     if rate.shape == _POLYNOMIAL:
         left = rate.scale / (rate.scale + elapsed)
-        if rate.power != 1.0:
+        if rate.power == 0.75:  # the usual alpha's, and `pow` takes as long as the rest of a step
+            left = math.sqrt(left * math.sqrt(left))
+        elif rate.power != 1.0:
             left = math.pow(left, rate.power)
     elif rate.shape == _LINEAR:
         left = max(0.0, 1.0 - elapsed / rate.scale)
