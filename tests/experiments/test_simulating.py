@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import gymnasium
 import numpy as np
 import pytest
@@ -83,12 +81,28 @@ def test_a_function_drives_a_continuous_environment():
 
 
 def test_a_policy_with_a_horizon_is_followed_stage_by_stage():
-    mdp = mk.from_arrays([[[1.0]], [[1.0]]], [[1.0, 10.0]], axes="asn", discount=0.5)
-    staged = SimpleNamespace(mdp=mdp, horizon=3, stage_policy=lambda step: np.array([step % 2]))
-    result = mk.simulate(mdp, staged, episodes=2, trajectories=True)
-    assert result.returns.tolist() == [1 + 5 + 0.25] * 2
+    pays = [[1.0, 0.0], [0.0, 10.0], [1.0, 0.0]]
+    stages = [mk.from_arrays([[[1.0]], [[1.0]]], [row], axes="asn", discount=0.5) for row in pays]
+    result = mk.simulate(stages, mk.solve(stages, terminal_values=[80.0]), episodes=2, trajectories=True)
+    assert result.returns.tolist() == [1 + 5 + 0.25 + 10] * 2
     assert result.trajectories.action.tolist() == [0, 1, 0] * 2
     assert result.cut == 0
+
+
+def test_the_lake_with_a_horizon_earns_its_published_value():
+    lake = mk.from_gymnasium("FrozenLake-v1")
+    best = mk.solve(lake, horizon=100)
+    result = mk.simulate(lake, best, episodes=50_000, seed=0)
+    assert covers(result, 0.744190)
+    assert result.lengths.max() == 100
+    assert covers(mk.simulate("FrozenLake-v1", best, episodes=300, seed=0), 0.744190)
+
+
+def test_reach_counts_arrivals_and_until_scores_a_miss_as_infinity():
+    lake = mk.from_gymnasium("FrozenLake-v1")
+    reach = lake.reach([15])
+    assert covers(mk.simulate(reach, mk.solve(reach), episodes=20_000, seed=0), 14 / 17)
+    assert mk.simulate(lake.until([15], minimize=True), "random", seed=0).interval() == (np.inf, np.inf)
 
 
 @pytest.mark.parametrize("options", [{"episodes": 0}, {"max_steps": 1.5}, {"seed": -1}, {"discount": 2}])

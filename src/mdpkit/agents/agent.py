@@ -20,6 +20,8 @@ from mdpkit.model.settings import check_discount
 from mdpkit.model.spaces import names_of
 
 MOST_PAIRS = 1 << 28
+# With a power of 1, first guesses would take exponentially long to fade as the discount nears 1.
+_USUAL_ALPHA = PolynomialDecay(1.0, scale=10, power=0.75)
 
 
 class Task(NamedTuple):
@@ -45,7 +47,7 @@ class Agent:
     epsilon: float | Schedule | None = None
     temperature: float | Schedule | None = None
 
-    usual_epsilon: ClassVar[float | Schedule] = PolynomialDecay(1.0, 0.1, scale=100)
+    usual_epsilon: ClassVar[float | Schedule] = PolynomialDecay(1.0, 0.1, scale=300)
 
     def __post_init__(self) -> None:
         self._exploration()
@@ -128,22 +130,20 @@ class SteppingAgent(Agent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.step_size(0.0)
+        self.step_size()
         if np.ndim(initial := floats(self.initial, "initial=")) == 0:
             check_number(initial.item(), "initial", -math.inf)
             object.__setattr__(self, "initial", initial.item())
         elif initial.ndim > 2 or np.isnan(initial).any():
-            raise ModelError("initial= must be a number, or a number (not NaN) for each state or each state and action.")
+            raise ModelError(
+                "initial= must be a number, or a number (not NaN) for each state or each state and action."
+            )
         else:  # a solution's table holds infinities for the actions that are not available
             rows = np.where(np.isinf(initial), 0.0, initial).tolist()
             object.__setattr__(self, "initial", tuple(map(tuple, rows) if initial.ndim == 2 else rows))
 
-    def step_size(self, discount: float) -> Rate:
-        return as_rate(PolynomialDecay(1.0, scale=self._memory(discount)) if self.alpha is None else self.alpha, "alpha")
-
-    def _memory(self, discount: float) -> float:
-        """The visits over which the usual alpha halves. A longer horizon takes more to forget its first guesses."""
-        return 10.0
+    def step_size(self) -> Rate:
+        return as_rate(_USUAL_ALPHA if self.alpha is None else self.alpha, "alpha")
 
     def initial_values(self, task: Task) -> Floats:
         shape, initial = (task.n_states, task.n_actions), np.array(self.initial)

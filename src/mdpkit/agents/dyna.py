@@ -80,7 +80,7 @@ class DynaQ(SteppingAgent):
 
     def learner(self, task: Task) -> Dyna:
         table, counts = self.table(task, self.initial_values(task)), new_counts(task.n_states, task.n_actions)
-        return Dyna(table, self.step_size(task.discount), counts, int(self.backups))
+        return Dyna(table, self.step_size(), counts, int(self.backups))
 
     def attend(self, learner: Dyna, step: int) -> Dyna:
         return learner._replace(counts=with_room(learner.counts))

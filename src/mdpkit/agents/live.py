@@ -32,7 +32,12 @@ _PAUSED, _NOT_BEGUN, _ALL_MASKED, _TAUGHT_MASKED = -2, -3, -4, -5
 
 @generic
 def _respond(
-    learner: Any, tally: Tally, mask: Mask, first: bool, answer: tuple[int, float, bool, bool, float, float], taught: int
+    learner: Any,
+    tally: Tally,
+    mask: Mask,
+    first: bool,
+    answer: tuple[int, float, bool, bool, float, float],
+    taught: int,
 ) -> int:
     arrival, legal = Arrival(answer[0], answer[1], answer[2], answer[3], answer[4], answer[5]), False
     if not first and tally.counts[ACTION] < 0:
@@ -153,6 +158,8 @@ class Live(Knowledge):
 
 
 def _explain(reward: Any, duration: Any, final_value: Any, observation: Any) -> str:
-    given = "" if (duration, final_value) == (1, 0) else f", the duration {duration!r} and the final value {final_value!r}"
+    given = (
+        "" if (duration, final_value) == (1, 0) else f", the duration {duration!r} and the final value {final_value!r}"
+    )
     mend = "Give finite numbers, and no duration below 0." if given else "Give a finite number."
     return f"the step to {observation!r} came with the reward {reward!r}{given}. {mend}"

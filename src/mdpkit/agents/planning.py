@@ -12,6 +12,7 @@ import numpy as np
 
 from mdpkit.agents.counts import ACTION, NEXT_IN, NEXT_OUT, STATE, SUCCESSOR, Counts
 from mdpkit.agents.queue import Queue, pop, push
+from mdpkit.agents.table import BARRED
 from mdpkit.foundations.arrays import Floats, Mask
 from mdpkit.foundations.compiling import inline
 
@@ -34,7 +35,7 @@ def state_value(plan: Plan, state: int) -> float:
     best, row = -np.inf, np.uint64(state)
     for action in range(plan.q.shape[1]):
         known = plan.allowed[row, action] & (plan.counts.tries[row, action] + plan.imagined > 0)
-        value = plan.q[row, action] if known else -np.inf
+        value = plan.q[row, action] + BARRED[np.uint8(known)]
         best = value if value > best else best
     return best if best > -np.inf else 0.0
 

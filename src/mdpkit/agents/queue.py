@@ -20,7 +20,9 @@ class Queue(NamedTuple):
 
 
 def new_queue(n_states: int) -> Queue:
-    return Queue(np.zeros(1, np.int64), np.zeros(n_states, np.int64), np.zeros(n_states), np.full(n_states, -1, np.int64))
+    return Queue(
+        np.zeros(1, np.int64), np.zeros(n_states, np.int64), np.zeros(n_states), np.full(n_states, -1, np.int64)
+    )
 
 
 @inline

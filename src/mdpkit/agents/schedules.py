@@ -140,6 +140,8 @@ def as_rate(setting: float | Schedule, what: str, most: float = 1.0) -> Rate:
         check_number(max(setting.start, setting.end), what, 0, most)
         return setting.rate()
     if callable(setting):
-        raise ModelError(f"{what} cannot be a function. Give a number, LinearDecay, ExponentialDecay or PolynomialDecay.")
+        raise ModelError(
+            f"{what} cannot be a function. Give a number, LinearDecay, ExponentialDecay or PolynomialDecay."
+        )
     number = check_number(setting, what, 0, most)
     return Rate(_CONSTANT, 0, number, number, 1.0, 1.0)

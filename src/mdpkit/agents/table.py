@@ -14,6 +14,9 @@ from mdpkit.foundations.arrays import Floats, Mask
 from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.randomness import Stream, below, uniform
 
+Survey = tuple[float, int, int]  # the best legal value in a state, how many actions have it, and which if one
+BARRED = np.array([-np.inf, 0.0])  # by legality, to add to a value: a test would compile to a branch
+
 
 class Table(NamedTuple):
     q: Floats  # [state, action]: what exploration goes by
@@ -26,16 +29,23 @@ class Table(NamedTuple):
 
 
 @inline
-def survey(q: Floats, allowed: Mask, state: int) -> tuple[float, int, int]:
-    """The best legal value in a state, the first action that has it, and how many do."""
-    row = np.uint64(state)
-    best, first, ties = -np.inf, 0, 0
-    for action in range(q.shape[1]):  # with no branches, which would be mispredicted
-        value = q[row, action] if allowed[row, action] else -np.inf
-        ties = (0 if value > best else ties) + (value >= best)
-        first = action if value > best else first
+def _scan(q: Floats, allowed: Mask, state: int, width: int) -> Survey:
+    row, best, ties, chosen = np.uint64(state), -np.inf, 0, 0
+    for action in range(width):
+        value = q[row, action] + BARRED[np.uint8(allowed[row, action])]
         best = value if value > best else best
-    return best, first, ties
+    for action in range(width):  # by arithmetic, since a branch here would be mispredicted
+        tied = int(q[row, action] + BARRED[np.uint8(allowed[row, action])] == best)
+        ties, chosen = ties + tied, chosen + tied * action
+    return best, ties, chosen
+
+
+@inline
+def survey(q: Floats, allowed: Mask, state: int) -> Survey:
+    width = q.shape[1]  # the commonest widths get a scan of their own, which the compiler unrolls
+    if width == 4:
+        return _scan(q, allowed, state, 4)
+    return _scan(q, allowed, state, 2) if width == 2 else _scan(q, allowed, state, width)
 
 
 @inline
@@ -44,9 +54,9 @@ def best_value(table: Table, state: int) -> float:
 
 
 @inline
-def greedy(q: Floats, allowed: Mask, state: int, random: Stream) -> int:
+def greedy(q: Floats, allowed: Mask, state: int, surveyed: Survey, random: Stream) -> int:
     """A best legal action. Ties are broken at random."""
-    best, first, ties = survey(q, allowed, state)
+    best, ties, chosen = surveyed
     if ties > 1:
         skipped = below(random, ties)
         for action in range(q.shape[1]):
@@ -54,7 +64,7 @@ def greedy(q: Floats, allowed: Mask, state: int, random: Stream) -> int:
                 if skipped == 0:
                     return action
                 skipped -= 1
-    return first
+    return chosen
 
 
 @inline
@@ -97,6 +107,11 @@ def _boltzmann(table: Table, state: int, temperature: float, point: float) -> tu
 @inline
 def choose(table: Table, moment: Moment) -> int:
     """The teacher's action, or one by epsilon-greedy or softmax exploration."""
+    return choose_after(table, moment, survey(table.q, table.allowed, moment.state))
+
+
+@inline
+def choose_after(table: Table, moment: Moment, surveyed: Survey) -> int:
     if moment.taught >= 0:
         return moment.taught
     rate, point = _exploration(table, moment), uniform(table.random)
@@ -104,7 +119,7 @@ def choose(table: Table, moment: Moment) -> int:
         return _boltzmann(table, moment.state, rate, point)[0]
     if point < rate:
         return _any_action(table, moment.state, point / rate)
-    return greedy(table.q, table.allowed, moment.state, table.random)
+    return greedy(table.q, table.allowed, moment.state, surveyed, table.random)
 
 
 @inline

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from mdpkit.agents.agent import SteppingAgent, Task, require
 from mdpkit.agents.protocol import Moment, Transition
-from mdpkit.agents.schedules import Rate, check_number, rate_at
-from mdpkit.agents.table import Table, best_value, choose, expected_value, greedy, move_towards, visit
+from mdpkit.agents.schedules import PolynomialDecay, Rate, Schedule, check_number, rate_at
+from mdpkit.agents.table import Table, choose, choose_after, expected_value, greedy, move_towards, survey, visit
 from mdpkit.agents.traces import Traced, new_traces
 from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.errors import ModelError, suggest
@@ -37,10 +37,15 @@ class OneStep(NamedTuple):
                 following = table.q[moment.state, action]
             move_towards(table.q, taken, following, alpha)
             return action
+        surveyed = survey(table.q, table.allowed, moment.state)
         if taken.discount > 0:
-            following = best_value(table, moment.state) if self.target == _BEST else expected_value(table, moment)
+            following = surveyed[0] if self.target == _BEST else expected_value(table, moment)
         move_towards(table.q, taken, following, alpha)
-        return -1 if taken.last else choose(table, moment)
+        if taken.last:
+            return -1
+        if moment.state == taken.state:  # otherwise the update has left the survey true
+            surveyed = survey(table.q, table.allowed, moment.state)
+        return choose_after(table, moment, surveyed)
 
 
 class Double(NamedTuple):
@@ -56,7 +61,9 @@ class Double(NamedTuple):
         alpha = rate_at(self.alpha, taken.step, taken.episode, visit(table, taken) // 2)
         half = int(uniform(table.random) < 0.5)
         if taken.discount > 0:
-            following = halves[1 - half, moment.state, greedy(halves[half], table.allowed, moment.state, table.random)]
+            surveyed = survey(halves[half], table.allowed, moment.state)
+            chosen = greedy(halves[half], table.allowed, moment.state, surveyed, table.random)
+            following = halves[1 - half, moment.state, chosen]
         move_towards(halves[half], taken, following, alpha)
         state, action = taken.state, taken.action
         table.q[state, action] = 0.5 * (halves[0, state, action] + halves[1, state, action])
@@ -75,7 +82,7 @@ class _TracingAgent(SteppingAgent):
         super().__post_init__()
 
     def _learner(self, task: Task, target: int) -> OneStep | Traced:
-        table, alpha = self.table(task, self.initial_values(task)), self.step_size(task.discount)
+        table, alpha = self.table(task, self.initial_values(task)), self.step_size()
         if not self.trace:
             return OneStep(table, alpha, target)
         return new_traces(table, alpha, float(self.trace), self.trace_kind == "accumulating", target == _BEST)
@@ -125,8 +132,10 @@ class ExpectedSarsa(SteppingAgent):
     ExpectedSarsa(temperature=0.5)
     """
 
+    usual_epsilon: ClassVar[Schedule] = PolynomialDecay(1.0, 0.07, scale=30)  # its exploring shows in its values
+
     def learner(self, task: Task) -> OneStep:
-        return OneStep(self.table(task, self.initial_values(task)), self.step_size(task.discount), _EXPECTED)
+        return OneStep(self.table(task, self.initial_values(task)), self.step_size(), _EXPECTED)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -137,6 +146,8 @@ class DoubleQLearning(SteppingAgent):
     DoubleQLearning(epsilon=0.2)
     """
 
+    usual_epsilon: ClassVar[Schedule] = PolynomialDecay(1.0, 0.3, scale=1000)  # it underrates what it seldom tries
+
     def learner(self, task: Task) -> Double:
         q = self.initial_values(task)
-        return Double(self.table(task, q), self.step_size(task.discount), np.stack([q, q]))
+        return Double(self.table(task, q), self.step_size(), np.stack([q, q]))

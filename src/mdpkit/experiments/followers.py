@@ -79,7 +79,7 @@ def chooser(policy: Any, states: Callable[[], Names], actions: Any, random: Stre
         return lambda observation, mask, step: _any_action(actions, mask, random)
     if callable(policy):
         return lambda observation, mask, step: _drawn(policy(observation), random)
-    names, staged = states(), getattr(policy, "horizon", None) is not None
+    names, staged = states(), getattr(policy, "horizon", None) is not None and policy.probabilities is None
     if not isinstance(actions, Names):
         raise ModelError(f"the actions are in {actions}, so the policy must be a function of the observation.")
     if staged:

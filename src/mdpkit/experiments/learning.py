@@ -79,7 +79,9 @@ def learn(
             report = _reporter(progress, live, budget)
             if live.episodes < (taught_episodes or 0):
                 teach = chooser(teacher, lambda: live.states, live.actions, live.learner.table.random)
-                _step_by_step(stepper, live, budget._replace(episodes=min(budget.episodes, taught_episodes)), report, teach)
+                _step_by_step(
+                    stepper, live, budget._replace(episodes=min(budget.episodes, taught_episodes)), report, teach
+                )
             if isinstance(stepper, Stepper):
                 drive(world, stepper.dynamics, stepper.random, live, budget, report)
             else:
@@ -105,7 +107,9 @@ def _pupil(world: Any, agent: Any, discount: float | None, seed: int | None, kee
         asked = {"discount": discount, "seed": seed, "minimize": minimize}
         for what, given in asked.items():
             if given is not None and given != getattr(live, what):
-                raise ModelError(f"the run was made with {what}={getattr(live, what)}, so it cannot go on with {given}.")
+                raise ModelError(
+                    f"the run was made with {what}={getattr(live, what)}, so it cannot go on with {given}."
+                )
         if keep_experience and not len(live.tally.experience):
             raise ModelError("the run did not keep its experience from the start, so it cannot now.")
     else:

@@ -22,7 +22,8 @@ from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.settings import check_discount
-from mdpkit.model.spaces import names_of
+from mdpkit.model.spaces import matching, names_of
+from mdpkit.solvers.horizon import stage_models
 from mdpkit.solvers.methods import check_count
 from mdpkit.worlds.outside import Outside, as_world, has_time_limit
 from mdpkit.worlds.protocol import World
@@ -66,7 +67,8 @@ def simulate(
 
     Choose it over `evaluate` to see the spread of outcomes or whole `trajectories`, or where there is no model.
     `max_steps` cuts each episode; the result counts those that were cut. `discount` defaults to the world's, then
-    to the one that the policy was made for, then to 1.
+    to the one that the policy was made for, then to 1. A solution with a horizon is followed stage by stage, in one
+    model or a list of them.
 
     >>> import mdpkit as mk
     >>> lake = mk.from_gymnasium("FrozenLake-v1", discount=0.99)
@@ -77,13 +79,22 @@ def simulate(
     check_count(episodes, "episodes", 1)
     check_count(max_steps, "max_steps", 1)
     seed = randomness.check_seed(seed)
-    world = world if isinstance(world, MDP) else as_world(world)
-    discount = _discount(discount, world, policy)
-    horizon = getattr(policy, "horizon", None)
+    horizon, stages = getattr(policy, "horizon", None), None
+    if isinstance(world, list | tuple) and world and all(isinstance(mdp, MDP) for mdp in world):
+        stages, world = stage_models(world, horizon), world[0]
+        horizon = len(stages)
+    elif not isinstance(world, MDP):
+        world = as_world(world)
+    elif horizon is not None:
+        stages = stage_models([world], horizon)
+    given, discount = discount, _discount(discount, world, policy)
     own_limit = world.max_steps if isinstance(world, World) else UNLIMITED if has_time_limit(world) else None
     limits = [limit for limit in (max_steps or own_limit, horizon) if limit is not None]
     request = _Request(int(episodes), seed, int(min(limits or [_long_enough(world, discount)])), discount, trajectories)
-    if isinstance(world, MDP):
+    if stages:
+        rows, kept = in_lockstep(stages[: request.max_steps], policy, request.episodes, seed, given, trajectories)
+        steps = steps_frame(kept, world.states, world.actions) if trajectories else None
+    elif isinstance(world, MDP):
         rows, steps = _on_model(world, policy, request)
     elif isinstance(world, World) and world.finite and not (world.masked or callable(policy) or horizon is not None):
         follower = followers.on_names(world.states, world.actions, policy, randomness.stream(seed, randomness.AGENT))
@@ -121,12 +132,9 @@ def _long_enough(world: Any, discount: float) -> int:
 
 
 def _on_model(mdp: MDP, policy: Any, request: _Request) -> tuple[Floats, pd.DataFrame | None]:
-    if getattr(policy, "horizon", None) is not None:
-        rows, kept = in_lockstep(mdp, policy, *request)
-    else:
-        follower = followers.on_model(mdp, policy, randomness.stream(request.seed, randomness.AGENT))
-        rows, kept = _compiled(choice_world(mdp), follower, request)
-        kept[:, 1] = mdp.store.action[kept[:, 1].astype(np.int64)]
+    follower = followers.on_model(mdp, policy, randomness.stream(request.seed, randomness.AGENT))
+    rows, kept = _compiled(choice_world(mdp), follower, request)
+    kept[:, 1] = mdp.store.action[kept[:, 1].astype(np.int64)]
     return rows, steps_frame(kept, mdp.states, mdp.actions) if request.trajectories else None
 
 
@@ -156,7 +164,12 @@ def _stepped(world: Any, policy: Any, request: _Request) -> tuple[Floats, pd.Dat
         actions = names_of(actions, "action")
     random = randomness.stream(request.seed, randomness.AGENT)
     choose = followers.chooser(policy, lambda: names_of(states, "state"), actions, random)
-    rows, steps = np.zeros((request.episodes, 4)), []
+    rows, steps, plan = np.zeros((request.episodes, 4)), [], getattr(policy, "plan", None)
+    final = None  # by state, with a horizon
+    if plan is not None and plan.final.any():
+        names = names_of(states, "state")
+        final = np.append(plan.final, 0.0)[matching(names, policy.mdp.states)]
+        final *= policy.mdp.sign * (-1.0 if isinstance(world, World) and world.minimize else 1.0)
     with Progress() as progress:
         for episode in range(request.episodes):
             (state, mask), earned, total, weight, length = stepper.reset(), 0.0, 0.0, 1.0, 0
@@ -182,6 +195,8 @@ def _stepped(world: Any, policy: Any, request: _Request) -> tuple[Floats, pd.Dat
                 if request.trajectories:
                     after = state.copy() if isinstance(state, np.ndarray) else state
                     steps.append((before, action, paid, after, bool(terminated), episode, duration))
+            if final is not None and length == policy.horizon and not terminated:
+                earned, total = earned + weight * final[names.index(state)], total + final[names.index(state)]
             rows[episode] = earned, total, length, bool(terminated)
             progress.show("Simulating: {:,} of {:,} episodes", episode + 1, request.episodes)
     frame = pd.DataFrame(steps, columns=list(STEP_COLUMNS))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,13 +16,11 @@ from mdpkit.experiments.followers import on_model
 from mdpkit.foundations import randomness
 from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.dispatching import generic
-from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policies import Policy, as_policy
 from mdpkit.solvers.solution import Solution
-from mdpkit.worlds.protocol import duration, final_value, step
-from mdpkit.worlds.sampling import STATE, Sampler, choice_world
+from mdpkit.worlds.protocol import duration, step
+from mdpkit.worlds.sampling import OUTCOME, STATE, Sampler, choice_world
 
 
 @generic
@@ -27,43 +28,56 @@ def _advance(model: Sampler, random: Stream, policy: Follower, states: NDArray[n
     for episode in range(len(states)):
         model.now[STATE] = states[episode]
         choice = follow(policy, states[episode])
-        states[episode], reward, terminated, _ = step(model, choice, random)
+        states[episode], reward, _, _ = step(model, choice, random)
         row = answers[episode]
-        row[0], row[1], row[2], row[3], row[4] = choice, reward, terminated, duration(model), final_value(model)
+        row[0], row[1], row[2], row[3] = choice, reward, model.now[OUTCOME], duration(model)
 
 
 def in_lockstep(
-    mdp: MDP, solution: Any, episodes: int, seed: int, max_steps: int, discount: float, keep: bool
+    models: Sequence[MDP], policy: Any, episodes: int, seed: int, discount: float | None, keep: bool
 ) -> tuple[Floats, Floats]:
-    """The rows of the episodes, and of the steps if they are kept."""
-    if solution.mdp.states != mdp.states or solution.mdp.actions != mdp.actions:
-        raise ModelError("a policy with a horizon needs a model with the states and actions that it was solved for.")
-    model, random = choice_world(mdp).dynamics, randomness.stream(seed, randomness.WORLD)
-    choosing = randomness.stream(seed, randomness.AGENT)
-    states = np.random.default_rng(seed).choice(mdp.n_states, episodes, p=mdp.start)
+    """A step in each model. Returns the rows of the episodes, and of the steps if they are kept."""
+    random, choosing = (randomness.stream(seed, purpose) for purpose in (randomness.WORLD, randomness.AGENT))
+    states = np.random.default_rng(seed).choice(models[0].n_states, episodes, p=models[0].start)
     rows, weights, kept = np.zeros((episodes, 4)), np.ones(episodes), [np.empty((0, len(STEP_COLUMNS)))]
-    rows[:, 3] = mdp.terminal[states]
-    if mdp.store.terminal_value is not None:
-        rows[:, 0] = rows[:, 1] = mdp.store.terminal_value[states]
-    for stage in range(max_steps):
-        if not len(live := np.flatnonzero(rows[:, 3] == 0)):
+    model_of = lru_cache(1)(lambda mdp: choice_world(dataclasses.replace(mdp, goal=None)).dynamics)
+
+    def settle(who: NDArray[Any], values: Floats | None) -> None:
+        if values is not None:
+            rows[who, 0] += _weighted(weights[who], values[states[who]])
+            rows[who, 1] += values[states[who]]
+
+    for stage, mdp in enumerate([*models, models[-1]]):
+        # A state may be terminal at one stage only, so it is this stage's model that says who has arrived.
+        settle(arrived := (rows[:, 3] == 0) & mdp.terminal[states], mdp.store.terminal_value)
+        rows[arrived, 3] = 1
+        if stage == len(models) or not len(live := np.flatnonzero(rows[:, 3] == 0)):
             break
-        policy = _as_choices(mdp, solution.stage_policy(stage))
-        arguments = (model, random, on_model(mdp, policy, choosing), after := states[live], np.empty((len(live), 5)))
+        follower, after = on_model(mdp, _at_stage(policy, stage), choosing), states[live]
+        arguments = (model_of(mdp), random, follower, after, np.empty((len(live), 4)))
         _advance.runner(*arguments)(*arguments)
-        choice, reward, terminated, took, value = arguments[-1].T
-        paid = reward + _weighted(discount**took, value)
-        rows[live] += np.column_stack([_weighted(weights[live], paid), reward + value, np.ones(len(live)), terminated])
+        choice, reward, outcome, took = arguments[-1].T
+        ended = np.zeros(len(live), bool) if mdp.store.ended is None else mdp.store.ended[outcome.astype(np.int64)]
+        factor = (mdp.discount if discount is None else discount) ** took
+        rows[live] += np.column_stack([_weighted(weights[live], reward), reward, np.ones(len(live)), ended])
         if keep:
-            action = mdp.store.action[choice.astype(np.int64)]
-            kept.append(np.column_stack([states[live], action, paid, after, terminated, live, took]))
-        states[live], weights[live] = after, weights[live] * discount**took
+            store, action = models[min(stage + 1, len(models) - 1)].store, mdp.store.action[choice.astype(np.int64)]
+            if store.terminal_value is not None:
+                reward = reward + _weighted(factor * ~ended, store.terminal_value[after])
+            kept.append(
+                np.column_stack([states[live], action, reward, after, ended | store.terminal[after], live, took])
+            )
+        states[live], weights[live] = after, weights[live] * factor
+    if getattr(policy, "horizon", None) == len(models):
+        settle(rows[:, 3] == 0, policy.plan.final)
     steps = np.concatenate(kept)
     return rows, steps[np.argsort(steps[:, 5], kind="stable")]
 
 
-def _as_choices(mdp: MDP, positions: NDArray[Any]) -> Policy:
-    return as_policy(mdp, Solution(mdp, np.empty(0), positions, np.inf))
+def _at_stage(policy: Any, stage: int) -> Any:
+    if getattr(policy, "horizon", None) is None or policy.probabilities is not None:
+        return policy
+    return Solution(policy.mdp, policy.values, policy.stage_policy(stage), policy.error_bound)
 
 
 def _weighted(weights: Floats, amounts: Floats) -> Floats:

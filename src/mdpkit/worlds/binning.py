@@ -37,7 +37,11 @@ class Binned(gymnasium.ObservationWrapper[Any, Any, Any], gymnasium.utils.Record
         space = self.env.observation_space
         if not isinstance(space, gymnasium.spaces.Box):
             raise ModelError(f"Binned cuts up a Box, but the observations are in {space}.")
-        given = (_each(bins, space.low.size, "bins"), _each(low, space.low.size, "low"), _each(high, space.low.size, "high"))
+        given = (
+            _each(bins, space.low.size, "bins"),
+            _each(low, space.low.size, "low"),
+            _each(high, space.low.size, "high"),
+        )
         self.edges = [
             _edges(dimension, count, own_low if least is None else least, own_high if most is None else most)
             for dimension, (count, least, most, own_low, own_high) in enumerate(

@@ -67,7 +67,9 @@ class WorldEnv(gymnasium.Env[Any, Any]):
             raise gymnasium.error.ResetNeeded("no episode is under way. Call reset() first, and again after each ends.")
         if self._actions is not None:
             if not self.action_space.contains(action):
-                raise ModelError(f"there is no action {action!r}. Give a whole number from 0 to {len(self._actions) - 1}.")
+                raise ModelError(
+                    f"there is no action {action!r}. Give a whole number from 0 to {len(self._actions) - 1}."
+                )
             position, mask = int((self._actions == action).argmax()), self._stepper.mask()
             # Gymnasium wants every action answered. Standing still could be a free exit; a legal action cannot.
             if mask is not None and not mask[position]:

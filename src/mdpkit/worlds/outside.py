@@ -18,6 +18,7 @@ from mdpkit.worlds.sampling import from_model
 from mdpkit.worlds.stepping import Answer
 
 _NO_INFO: dict[str, Any] = {}
+_FEWEST_MOVES = 32  # between two readings of the random state, which take microseconds
 
 
 def as_world(world: Any) -> Any:
@@ -59,14 +60,14 @@ def has_time_limit(env: Any) -> bool:
 
 
 class Outside:
-    """An environment's state cannot be saved. So a bookmark holds its random state at the start of the episode
-    and the actions since, to play again."""
+    """An environment's state cannot be saved. So a bookmark holds its random state at the start of a recent
+    episode, and the actions since, to play again."""
 
     def __init__(self, env: Any, seed: int) -> None:
         self.env = env
         self._seed: int | None = seed  # until the first episode has begun
-        self._start: Any = seed  # of the episode under way: the seed, or the state of the generator
-        self._actions: list[Any] = []
+        self._start: Any = None  # the generator's state before the first of `_moves`; None if the seed set it
+        self._moves: list[Any] = []  # actions, and None for a reset
         self._core = getattr(env, "unwrapped", env)
         self._as_array = hasattr(env.action_space, "nvec") or type(env.action_space).__name__ == "MultiBinary"
         self._masks = None  # sb3-contrib's way to give a mask
@@ -78,15 +79,18 @@ class Outside:
         return generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
 
     def reset(self) -> tuple[Any, Any]:
-        seed, self._seed, self._actions = self._seed, None, []
-        self._start = self._random_state() if seed is None else seed
-        answer = self.env.reset() if seed is None else self.env.reset(seed=seed)
-        if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)):
-            raise ModelError(f"reset returned {answer!r}. Gymnasium's reset returns the observation and a dict.")
-        return answer[0], self._masks() if self._masks else answer[1].get("action_mask")
+        if len(self._moves) > _FEWEST_MOVES:
+            self._start, self._moves = self._random_state(), []
+        self._moves.append(None)
+        answer, self._seed = self.env.reset() if self._seed is None else self.env.reset(seed=self._seed), None
+        try:
+            observation, info = answer
+            return observation, self._masks() if self._masks else (info or _NO_INFO).get("action_mask")
+        except (TypeError, ValueError, AttributeError) as error:
+            raise ModelError(f"reset returned {answer!r}. Return the observation and a dict.") from error
 
     def step(self, action: Any) -> Answer:
-        self._actions.append(action)
+        self._moves.append(action)
         answer = self.env.step(np.array(action, self.env.action_space.dtype) if self._as_array else action)
         if len(answer) != 5:
             raise ModelError(
@@ -98,34 +102,36 @@ class Outside:
         return observation, reward, terminated, truncated, mask, info.get("step_duration", 1.0), 0.0
 
     def bookmark(self) -> dict[str, Any]:
-        states = {"start": self._start, "now": None if self._seed is not None else self._random_state()}
+        """What `resume` needs to carry on from here."""
+        states = {"start": self._start, "now": self._random_state() if self._seed is None else None}
         text = json.dumps(states, default=lambda array: array.tolist())
         actions = names_of(self.env.action_space, "action")
-        positions = {action: actions.index(action) for action in set(self._actions)}
+        positions = {move: -1 if move is None else actions.index(move) for move in set(self._moves)}
         return {
             "generator": np.frombuffer(text.encode(), np.uint8).copy(),
-            "actions": np.array([positions[action] for action in self._actions], np.int64),
+            "moves": np.array([positions[move] for move in self._moves], np.int64),
         }
 
     def resume(self, bookmark: Mapping[str, Any], under_way: tuple[int, int] | None) -> bool:
         """Go to a bookmark, and say whether that worked. `under_way` is the state and action, within an episode."""
-        if set(bookmark) != {"generator", "actions"}:
-            return False
         try:
-            states = json.loads(bookmark["generator"].tobytes())
-            start = states["now"] if under_way is None else states["start"]
-            if isinstance(start, dict):
+            states, actions = json.loads(bookmark["generator"].tobytes()), names_of(self.env.action_space, "action")
+            moves = [None if position < 0 else actions[position] for position in bookmark["moves"].tolist()]
+            self._start = states["start" if under_way else "now"]
+            if self._start is not None:
                 self.reset()  # seeds whatever else the environment keeps, and makes its generator
-                self._core.np_random.bit_generator.state = start
-            actions = names_of(self.env.action_space, "action")
-            replay = [actions[position] for position in bookmark["actions"].tolist()]
-        except (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError):
+                self._core.np_random.bit_generator.state, self._moves = self._start, []
+            elif moves and states["now"] is None:
+                return False  # its chance, if it has any, is out of our reach
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
             return False
-        if under_way is None:
-            return True
-        seen = self.reset()[0]
-        for action in replay:
-            seen, _, terminated, truncated, *_ = self.step(action)
-            if terminated or truncated:
+        seen, over = None, True
+        for move in moves if under_way else ():
+            if move is None:
+                seen, over = self.reset()[0], False
+            elif over:
                 return False
-        return names_of(self.env.observation_space, "state").find(seen) == under_way[0]
+            else:
+                seen, _, terminated, truncated, *_ = self.step(move)
+                over = terminated or truncated
+        return not under_way or (not over and names_of(self.env.observation_space, "state").find(seen) == under_way[0])

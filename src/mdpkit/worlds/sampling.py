@@ -95,7 +95,10 @@ def _sampler(mdp: MDP, start: Floats, terminal: Mask, terminal_value: Floats | N
         )
     store, rows, none = mdp.store, mdp.store.rows, np.empty(0)
     ended = np.zeros(len(rows.successor), bool) if store.ended is None else store.ended
-    starts = indices(np.flatnonzero(start))
+    starts, ending_value = indices(np.flatnonzero(start)), 0.0
+    if mdp.goal is not None:  # under `until`, to end anywhere else scores infinity
+        ending_value, worth = np.inf, 0.0 if terminal_value is None else terminal_value
+        terminal_value = np.where(terminal & ~mdp.goal, np.inf, worth)
     constants = [
         rows.first[store.row],
         rows.first[1:][store.row],
@@ -104,7 +107,7 @@ def _sampler(mdp: MDP, start: Floats, terminal: Mask, terminal_value: Floats | N
         rows.successor,
         ended | terminal[rows.successor],
         none if store.outcome_reward is None else store.outcome_reward,
-        none if terminal_value is None else np.where(ended, 0.0, terminal_value[rows.successor]),
+        none if terminal_value is None else np.where(ended, ending_value, terminal_value[rows.successor]),
         none if store.duration is None else store.duration,
         starts,
         np.cumsum(start[starts]) / start.sum(),

@@ -10,7 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mdpkit.formats.archive import container, models, solutions
+from mdpkit.agents.live import Live
+from mdpkit.experiments.run import Run
+from mdpkit.formats.archive import container, learners, models, solutions
 from mdpkit.formats.archive.records import Record
 from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.model.grid import Grid
@@ -28,6 +30,8 @@ class Kind(NamedTuple):
 KINDS = {
     "model": Kind(MDP, models.encode, models.decode, models.adjust),
     "solution": Kind(Solution, solutions.encode, solutions.decode),
+    "run": Kind(Run, learners.encode_run, learners.decode_run),
+    "agent": Kind(Live, learners.encode, learners.decode),
     "map": Kind(Grid, Grid.state, models.decode_grid),
 }
 

@@ -1,0 +1,120 @@
+"""Runs and live agents in an archive: the agent's settings, and every array that it or its world has changed."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from mdpkit.agents.agent import Agent
+from mdpkit.agents.dyna import DynaQ
+from mdpkit.agents.knowledge import Knowledge
+from mdpkit.agents.live import Live
+from mdpkit.agents.model_based import ModelBased
+from mdpkit.agents.schedules import ExponentialDecay, LinearDecay, PolynomialDecay, Schedule
+from mdpkit.agents.sweeping import PrioritizedSweeping
+from mdpkit.agents.tally import ACTION, EPISODES, LENGTH, STATE, STEPS
+from mdpkit.agents.temporal import DoubleQLearning, ExpectedSarsa, QLearning, Sarsa
+from mdpkit.experiments.run import Run
+from mdpkit.formats.archive import models
+from mdpkit.formats.archive.records import Record, encode_names
+from mdpkit.foundations.dispatching import state_of, with_state
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.names import Names
+from mdpkit.model.spaces import Combinations, combinations
+
+_AGENTS = (QLearning, Sarsa, ExpectedSarsa, DoubleQLearning, DynaQ, PrioritizedSweeping, ModelBased)
+_SETTINGS = {kind.__name__: kind for kind in (*_AGENTS, LinearDecay, ExponentialDecay, PolynomialDecay)}
+_GROWING = ("tally.episodes", "tally.experience", "counts.pairs", "counts.links", "counts.weights")  # in length
+_MOST_STEPS = 2**60
+
+
+def _encode_settings(thing: Any) -> Any:
+    if not isinstance(thing, Agent | Schedule):
+        return np.array(thing) if isinstance(thing, tuple) else thing
+    if _SETTINGS.get(type(thing).__name__) is not type(thing):
+        raise ModelError(f"cannot save a {type(thing).__name__}: a file holds no code, so only mdpkit's own classes.")
+    fields = {field.name: _encode_settings(getattr(thing, field.name)) for field in dataclasses.fields(thing)}
+    return {"kind": type(thing).__name__, "settings": fields}
+
+
+def _decode_settings(saved: Any) -> Any:
+    if type(saved) is not dict:
+        return saved
+    return _SETTINGS[saved["kind"]](**{name: _decode_settings(it) for name, it in dict(saved["settings"]).items()})
+
+
+def _encode_names(names: Names) -> Any:
+    if isinstance(names, Combinations):
+        return {"factors": [_encode_names(factor) for factor in names.items.factors]}
+    return {"names": encode_names(names)}
+
+
+def _decode_names(record: Record, kind: str) -> Names:
+    if "factors" not in record:
+        return record.names("names", kind)
+    return combinations((_decode_names(Record(it, record.title), kind) for it in record.value("factors", list)), kind)
+
+
+def _state(known: Knowledge) -> dict[str, Any]:
+    return state_of(known.learner) | state_of(known.tally, "tally.")
+
+
+def encode(known: Knowledge) -> dict[str, Any]:
+    return {
+        "agent": _encode_settings(known.agent),
+        "states": _encode_names(known.states),
+        "actions": _encode_names(known.actions),
+        "discount": known.discount,
+        "minimize": known.minimize,
+        "seed": known.seed,
+        "arrays": _state(known),
+    }
+
+
+def decode(record: Record) -> Live:
+    """A fresh agent with the same settings says which arrays there must be, and of what types and shapes."""
+    agent, arrays = _decode_settings(record.value("agent", dict)), record.part("arrays")
+    record.require(isinstance(agent, Agent), "agent", "is not an agent")
+    states, actions = _decode_names(record.part("states"), "state"), _decode_names(record.part("actions"), "action")
+    arrays.array("table.q", np.float64, len(states), len(actions))  # before a table of that size is made
+    settings = record.value("discount", float), record.value("seed", int), record.value("minimize", bool)
+    live = agent.fresh(states, actions, *settings, keep_experience=False)
+    state = {
+        path: arrays.array(path, own.dtype, None if path in _GROWING else len(own), *own.shape[1:]).copy()
+        for path, own in _state(live).items()
+    }
+    for path, array in state.items():
+        arrays.require(array.dtype.kind != "f" or not np.isnan(array).any(), path, "holds NaN")
+    live.learner, live.tally = with_state(live.learner, state), with_state(live.tally, state, "tally.")
+    _check(arrays, live)
+    agent.check(live.learner)
+    return live  # type: ignore[no-any-return]
+
+
+def _check(record: Record, live: Live) -> None:
+    counts, table, shape = live.tally.counts, live.learner.table, [len(live.states), len(live.actions)]
+    room = len(live.tally.experience) or _MOST_STEPS
+    sound = 0 <= counts[LENGTH] <= counts[STEPS] <= room and 0 <= counts[EPISODES] <= len(live.tally.episodes) > 0
+    record.require(sound, "tally.counts", "does not fit the episodes and steps that are kept")
+    sound = 0 <= counts[STATE] < shape[0] and -1 <= counts[ACTION] < shape[1]
+    record.require(sound, "tally.counts", "has a state or action out of range")
+    positions = live.tally.experience[: counts[STEPS], [0, 1, 3]]
+    record.require((positions >= 0) & (positions < [*shape, shape[0]]), "tally.experience", "is out of range")
+    record.require(np.isfinite(table.q), "table.q", "is not finite")
+    record.require(table.visits.min() >= 0 and table.departures.min() >= 0, "table.visits", "is negative")
+
+
+def encode_run(run: Run) -> dict[str, Any]:
+    mdp = None if run.mdp is None else models.encode(run.mdp)
+    return encode(run) | {"bookmark": run.bookmark, "mdp": mdp, "seconds": run.seconds, "interrupted": run.interrupted}
+
+
+def decode_run(record: Record) -> Run:
+    """The bookmark is checked against a world when the run goes on in one."""
+    live, saved = decode(record), record.part("bookmark")
+    mdp = models.decode(record.part("mdp")) if "mdp" in record else None
+    record.require(mdp is None or (mdp.states, mdp.actions) == (live.states, live.actions), "mdp", "is another model")
+    bookmark = {path: saved.value(path, np.ndarray) for path in saved.content}
+    return Run(live, bookmark, mdp, record.value("seconds", float), record.value("interrupted", bool))
