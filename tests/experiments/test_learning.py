@@ -213,6 +213,15 @@ def test_ctrl_c_keeps_what_was_learnt(world):
     assert run.visits.sum() == run.steps > 0
 
 
+def test_values_that_overflow_are_an_error():
+    mdp = mk.from_arrays(np.ones((2, 1, 1)), [[-np.inf, 1.0]], axes="asn", discount=0.5)
+    swap = mk.from_function(lambda s, a: [(0.5, 0, 1.0), (0.5, 1, -1.0)], start=0, actions=[0], discount=0.999)
+    with pytest.raises(mk.ModelError, match="overflowed"):
+        mk.learn(swap, mk.Sarsa(alpha=1.0, trace=1.0, trace_kind="accumulating"), steps=100_000, seed=0)
+    with pytest.raises(mk.ModelError, match="overflowed"):
+        mk.learn(mdp.replace(rewards=[[-np.inf, 1e308]]), mk.QLearning(), steps=1000, seed=0)
+
+
 def test_absorbing_states_do_not_swallow_a_run():
     idle, trap = (mk.from_arrays([[[0, 1], [0, 1]]], [[1.0], [paid]], discount=0.5, start=0) for paid in (0.0, -1.0))
     assert mk.learn(idle, mk.QLearning(), steps=100).episodes == 100

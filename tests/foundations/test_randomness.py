@@ -6,7 +6,7 @@ from mdpkit.foundations import randomness
 
 def test_the_stream_is_numpys_sfc64():
     random = randomness.stream(7, randomness.AGENT)
-    expected = np.random.Generator(randomness.bits(7, randomness.AGENT)).random(100)
+    expected = np.random.Generator(np.random.SFC64(randomness.sequence(7, randomness.AGENT))).random(100)
     assert [randomness.uniform(random) for _ in range(100)] == expected.tolist()
 
 

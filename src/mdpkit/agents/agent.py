@@ -149,4 +149,4 @@ class SteppingAgent(Agent):
         shape, initial = (task.n_states, task.n_actions), np.array(self.initial)
         if initial.shape not in ((), shape[:1], shape):
             raise ModelError(f"initial= has shape {initial.shape}. Give a number, or shape {shape[:1]} or {shape}.")
-        return np.zeros(shape) + task.sign * (initial[:, None] if initial.ndim == 1 else initial)
+        return np.full(shape, task.sign * (initial[:, None] if initial.ndim == 1 else initial) + 0.0)

@@ -33,9 +33,9 @@ class Counts(NamedTuple):
 
 def new_counts(n_states: int, n_actions: int) -> Counts:
     shape, room = (n_states, n_actions), 256
-    firsts = np.full(shape, -1, np.int32), np.full(n_states, -1, np.int32)
-    lists = np.zeros((room, 2), np.int32), np.zeros((room, 5), np.int32), np.zeros(room)
-    return Counts(np.zeros(shape), np.zeros(shape), *firsts, *lists, np.zeros(2, np.int64))
+    firsts: tuple[Marks, Marks] = np.full(shape, -1, np.int32), np.full(n_states, -1, np.int32)
+    pairs, links = np.zeros((room, 2), np.int32), np.zeros((room, 5), np.int32)
+    return Counts(np.zeros(shape), np.zeros(shape), *firsts, pairs, links, np.zeros(room), np.zeros(2, np.int64))
 
 
 @inline

@@ -27,7 +27,7 @@ def as_mask(mask: Any, actions: Names) -> Mask:
     flags = np.asarray(mask)
     if flags.shape != (len(actions),) or flags.dtype.kind not in "biuf":
         raise ModelError(f"the mask is {mask!r}. Give a 0 or a 1 for each of the {len(actions)} actions.")
-    return flags != 0
+    return flags.astype(bool)
 
 
 class Knowledge:
@@ -86,6 +86,10 @@ class Knowledge:
             raise ModelError("the steps were not kept. Learn with keep_experience=True.")
         return steps_frame(self.tally.experience[: self.steps], self.states, self.actions)
 
+    def check_finite(self) -> None:
+        if not np.isfinite(self.learner.table.q).all():
+            raise ModelError(f"the values of {self.agent!r} have overflowed. Use a smaller alpha, or replacing traces.")
+
     @property
     def _estimates(self) -> Floats:
         if self._estimated is None or self._estimated[0] != self.steps:
@@ -95,6 +99,7 @@ class Knowledge:
     @property
     def q(self) -> Floats:
         """[state, action]. An action that is not legal is infinitely bad, except in a terminal state."""
+        self.check_finite()
         allowed = self.learner.table.allowed
         return self.tally.sign * np.where(allowed | ~allowed.any(axis=1)[:, None], self._estimates, -np.inf) + 0.0
 
@@ -106,6 +111,7 @@ class Knowledge:
     @property
     def policy(self) -> NDArray[np.int64]:
         """By state: the position of the greedy action, or -1 in a state that a model says is terminal."""
+        self.check_finite()
         return _greedy(self._estimates, self.learner.table.allowed)
 
     def act(self, observation: Any, mask: Any = None) -> Any:

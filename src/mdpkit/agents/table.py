@@ -57,13 +57,13 @@ def best_value(table: Table, state: int) -> float:
 def greedy(q: Floats, allowed: Mask, state: int, surveyed: Survey, random: Stream) -> int:
     """A best legal action. Ties are broken at random."""
     best, ties, chosen = surveyed
-    if ties > 1:
-        skipped = below(random, ties)
-        for action in range(q.shape[1]):
-            if allowed[state, action] and q[state, action] == best:
-                if skipped == 0:
-                    return action
-                skipped -= 1
+    if ties == 1 and best > -np.inf:
+        return chosen
+    skipped, chosen = below(random, ties), 0
+    for action in range(q.shape[1]):
+        if allowed[state, action] and skipped >= 0:  # so the action is legal even among values that have overflowed
+            chosen = action
+            skipped -= int(q[state, action] == best)
     return chosen
 
 

@@ -92,6 +92,7 @@ def learn(
     if guarded and (cut := np.count_nonzero((live.lengths == budget.max_steps) & ~live.terminated)):
         message = f"{cut:,} episodes had not ended after {budget.max_steps:,} steps, and were cut. Set max_steps=."
         warnings.warn(message, stacklevel=2)
+    live.check_finite()
     mdp = world.mdp if isinstance(world, World) else None
     return Run(live, stepper.bookmark(), mdp, time.perf_counter() - began, interrupted)
 
@@ -121,6 +122,8 @@ def _pupil(world: Any, agent: Any, discount: float | None, seed: int | None, kee
         live = agent.fresh(states, actions, discount, seed, minimize, keep_experience)
     if own and world.mdp is not None:
         _allow_as_in(world.mdp, live)
+    elif own and not world.masked:
+        live.learner.table.allowed[:] = True  # whatever an earlier world allowed
     return live
 
 

@@ -139,7 +139,8 @@ def drive(
         part = budget._replace(steps=min(budget.steps, int(counts[STEPS]) + size))
         arguments = (dynamics, random, pupil.learner, pupil.tally, checks, part)
         if run is None or not _drive.is_compiled(run):
-            run = _drive.runner(*arguments)
+            work = min(budget.steps - int(counts[STEPS]), budget.episodes - int(counts[EPISODES]))  # at least
+            run = _drive.runner(*arguments, work=work)
         began = time.perf_counter()
         status = run(*arguments)
         if status == _PAUSED:

@@ -55,7 +55,7 @@ def in_lockstep(
             break
         follower, after = on_model(mdp, _at_stage(policy, stage), choosing), states[live]
         arguments = (model_of(mdp), random, follower, after, np.empty((len(live), 4)))
-        _advance.runner(*arguments)(*arguments)
+        _advance.runner(*arguments, work=len(live))(*arguments)
         choice, reward, outcome, took = arguments[-1].T
         ended = np.zeros(len(live), bool) if mdp.store.ended is None else mdp.store.ended[outcome.astype(np.int64)]
         factor = (mdp.discount if discount is None else discount) ** took

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import update_wrapper, wraps
+from functools import wraps
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ from mdpkit.foundations.errors import ModelError
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
+_SECONDS_PER_STEP = 5e-5  # in the interpreter
 _unregistered: list[Any] = []
 
 
@@ -141,15 +143,17 @@ class generic:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        update_wrapper(self, function)
         self._function = function
         self._versions: dict[tuple[Any, ...], Any] = {}
         self._spent: dict[tuple[type, ...], float] = {}
 
-    def runner(self, *args: Any) -> Callable[..., Any]:
-        """The interpreter, until it has had its time on these kinds of record, and then the compiled kernel."""
+    def runner(self, *args: Any, work: int = 0) -> Callable[..., Any]:
+        """The interpreter while the job is small, and then the compiled kernel. `work` is the steps still to come."""
         kinds = tuple(_kinds(args))
-        if self._spent.get(kinds, 0.0) >= compiling.PATIENCE:
+        if self._spent.get(kinds, 0.0) + work * _SECONDS_PER_STEP >= compiling.PATIENCE:
+            return self.compiled(*args)
+        loads_at_once = "numba" in sys.modules and kinds not in self._spent and all(map(_is_ours, kinds))
+        if loads_at_once and np.inf > compiling.PATIENCE and compiling.is_cached(self._dispatcher(args)[0]):
             return self.compiled(*args)
 
         def interpret(*args: Any) -> Any:
@@ -170,39 +174,41 @@ class generic:
         if numba.config.DISABLE_JIT:
             return self._function
         kinds = tuple(_kinds(args))
+        theirs = [kind.__name__ for kind in kinds if not _is_ours(kind)]
         try:
-            types = tuple(map(numba.typeof, args))
+            dispatcher, types = self._dispatcher(args)
+            if not (dispatcher.overloads or theirs or compiling.is_cached(dispatcher)):
+                progress.say("Compiling the fast path. This happens once.")
             with compiling.lock:
-                if types not in self._versions:
-                    self._versions[types] = self._compile(types, kinds)
-        except (numba.core.errors.NumbaError, ValueError) as error:
-            if not (theirs := [kind.__name__ for kind in kinds if not _is_ours(kind)]):
+                compiling.register_inlined()
+                while _unregistered:
+                    _register(_unregistered.pop())
+            entry: Callable[..., Any] = dispatcher.compile(types)
+        except (numba.core.errors.NumbaError, ValueError, RuntimeError) as error:
+            if not theirs:
                 raise
             raise ModelError(
                 f"Numba cannot compile {theirs[0]}. Its fields must be numbers, arrays or named tuples of them. Its "
                 f"methods may not make arrays or lists, and may call only functions marked @inline.\n{error}"
             ) from None
         self._spent[kinds] = np.inf
-        return self._versions[types].get_overload(types)  # type: ignore[no-any-return]
+        return entry
 
-    def _compile(self, types: tuple[Any, ...], kinds: tuple[type, ...]) -> Any:
+    def _dispatcher(self, args: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:
+        """Numba's dispatcher for arguments of these types alone, and the types."""
         import numba
 
-        compiling.register_inlined()
-        while _unregistered:
-            _register(_unregistered.pop())
-        function = FunctionType(self._function.__code__, self._function.__globals__)
-        # A user's class may change, or be gone, by the next run. So what is compiled for one is never stored.
-        if storable := all(map(_is_ours, kinds)):
-            methods = [found for kind in kinds for found in vars(kind).values() if inspect.isfunction(found)]
-            sources = compiling.digest(self._function, method, *kinds, *filter(_is_ours, methods))
-            key = hashlib.sha256(f"{sources}{types}{kinds}".encode()).hexdigest()[:16]
-            function.__qualname__ = f"{function.__name__}_{key}"
-        dispatcher = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
-        if storable:
-            with suppress(RuntimeError):  # nowhere to write
-                dispatcher.enable_caching()
-        if storable and not compiling.is_cached(dispatcher):
-            progress.say("Compiling the fast path. This happens once.")
-        dispatcher.compile(types)
-        return dispatcher
+        types, kinds = tuple(map(numba.typeof, args)), tuple(_kinds(args))
+        with compiling.lock:
+            if types not in self._versions:
+                function = FunctionType(self._function.__code__, self._function.__globals__)
+                self._versions[types] = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
+                # A user's class may change, or be gone, by the next run. So what is compiled for one is never stored.
+                if all(map(_is_ours, kinds)):
+                    methods = [found for kind in kinds for found in vars(kind).values() if inspect.isfunction(found)]
+                    sources = compiling.digest(self._function, method, *kinds, *filter(_is_ours, methods))
+                    key = hashlib.sha256(f"{sources}{types}{kinds}".encode()).hexdigest()[:16]
+                    function.__qualname__ = f"{function.__name__}_{key}"
+                    with suppress(RuntimeError, AttributeError):  # nowhere to write, or Numba is switched off
+                        self._versions[types].enable_caching()
+            return self._versions[types], types

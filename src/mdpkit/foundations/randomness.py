@@ -28,12 +28,12 @@ def check_seed(seed: object) -> int:
     return int(seed)
 
 
-def bits(seed: int, purpose: int) -> np.random.SFC64:
-    return np.random.SFC64(np.random.SeedSequence(seed, spawn_key=(purpose,)))
+def sequence(seed: int, purpose: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(seed, spawn_key=(purpose,))
 
 
 def stream(seed: int, purpose: int) -> Stream:
-    return np.array(bits(seed, purpose).state["state"]["state"], np.uint64)
+    return np.array(np.random.SFC64(sequence(seed, purpose)).state["state"]["state"], np.uint64)
 
 
 @inline

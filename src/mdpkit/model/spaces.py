@@ -64,7 +64,7 @@ class Combinations(Names):
         return position
 
     @property
-    def confusable(self) -> bool:  # type: ignore[override]
+    def confusable(self) -> bool:
         return False
 
 

@@ -20,6 +20,20 @@ def _numbers(names: Any) -> Any:
     return matching(names, Names(range(len(names)), names.kind)) if isinstance(names, Names) else None
 
 
+class _Bits(np.random.SFC64):
+    """SFC64 with a list for its state, since Gymnasium's checker compares states with `==`."""
+
+    @property
+    def state(self) -> Any:
+        own = super().state
+        return own | {"state": {"state": own["state"]["state"].tolist()}}
+
+    @state.setter
+    def state(self, given: Any) -> None:
+        words = np.array(given["state"]["state"], np.uint64)
+        np.random.SFC64.state.__set__(self, given | {"state": {"state": words}})  # type: ignore[attr-defined]
+
+
 class WorldEnv(gymnasium.Env[Any, Any]):
     """Made by `to_gymnasium`. With the same seed it draws what the compiled loop draws."""
 
@@ -38,12 +52,12 @@ class WorldEnv(gymnasium.Env[Any, Any]):
 
     def _drawing(self, call: Any, *args: Any) -> Any:
         """Let a kernel draw from `np_random`, which stays the environment's only source of chance."""
-        if not isinstance(self.np_random.bit_generator, np.random.SFC64):
-            self._np_random = np.random.Generator(np.random.SFC64(self.np_random.integers(2**63)))
+        if not isinstance(self.np_random.bit_generator, _Bits):
+            self._np_random = np.random.Generator(_Bits(self.np_random.integers(2**63)))
         state: Any = self.np_random.bit_generator.state
-        self._stepper.random = state["state"]["state"]
+        self._stepper.random[:] = state["state"]["state"]
         result = call(*args)
-        self.np_random.bit_generator.state = state
+        self.np_random.bit_generator.state = state | {"state": {"state": self._stepper.random}}
         return result
 
     def _shown(self, state: Any, mask: Any) -> tuple[Any, dict[str, Any]]:
@@ -56,7 +70,7 @@ class WorldEnv(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
-            self._np_random = np.random.Generator(randomness.bits(seed, randomness.WORLD))
+            self._np_random = np.random.Generator(_Bits(randomness.sequence(seed, randomness.WORLD)))
             self._stepper = Stepper(self.world, seed)
         self._length = 0
         return self._shown(*self._drawing(self._stepper.reset))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.foundations import randomness
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.environments import make
 from mdpkit.model.mdp import MDP
@@ -66,7 +67,7 @@ class Outside:
     def __init__(self, env: Any, seed: int) -> None:
         self.env = env
         self._seed: int | None = seed  # until the first episode has begun
-        self._start: Any = None  # the generator's state before the first of `_moves`; None if the seed set it
+        self._start: Any = seed  # before the first of `_moves`: the seed, or the generator's state if there is one
         self._moves: list[Any] = []  # actions, and None for a reset
         self._core = getattr(env, "unwrapped", env)
         self._as_array = hasattr(env.action_space, "nvec") or type(env.action_space).__name__ == "MultiBinary"
@@ -118,11 +119,13 @@ class Outside:
             states, actions = json.loads(bookmark["generator"].tobytes()), names_of(self.env.action_space, "action")
             moves = [None if position < 0 else actions[position] for position in bookmark["moves"].tolist()]
             self._start = states["start" if under_way else "now"]
-            if self._start is not None:
+            if moves and states["now"] is None:
+                return False  # its chance, if it has any, is out of our reach
+            if type(self._start) is dict:
                 self.reset()  # seeds whatever else the environment keeps, and makes its generator
                 self._core.np_random.bit_generator.state, self._moves = self._start, []
-            elif moves and states["now"] is None:
-                return False  # its chance, if it has any, is out of our reach
+            else:
+                self._seed = self._start = randomness.check_seed(states["start"])
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
             return False
         seen, over = None, True

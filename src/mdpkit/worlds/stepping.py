@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpkit.foundations import randomness
 from mdpkit.foundations.arrays import Mask
-from mdpkit.foundations.dispatching import copied, generic, state_of
+from mdpkit.foundations.dispatching import copied, generic, state_of, with_state
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream
 from mdpkit.model.names import Names
@@ -58,6 +58,14 @@ class Stepper:
     @cached_property
     def _fill(self) -> Any:
         return _fill.compiled(self.dynamics, np.ones(1, bool))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the compiled functions, so that an environment can be copied and pickled."""
+        return {"world": self.world, "state": state_of(self.dynamics), "random": self.random}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self.world, self.random = saved["world"], saved["random"].copy()
+        self.dynamics = with_state(self.world.dynamics, {path: part.copy() for path, part in saved["state"].items()})
 
     def mask(self) -> Mask | None:
         if not self.world.masked:
