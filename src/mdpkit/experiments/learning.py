@@ -16,11 +16,10 @@ from mdpkit.agents.tally import ACTION, LENGTH, STATE, abandon_episode
 from mdpkit.experiments.followers import Chooser, chooser
 from mdpkit.experiments.loop import UNLIMITED, Budget, drive
 from mdpkit.experiments.run import Run, revived
-from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.errors import ModelError, check_count
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
 from mdpkit.model.spaces import names_of
-from mdpkit.solvers.methods import check_count
 from mdpkit.worlds.outside import Outside, as_world, has_time_limit
 from mdpkit.worlds.protocol import World
 from mdpkit.worlds.stepping import Stepper

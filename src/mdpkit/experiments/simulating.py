@@ -17,14 +17,13 @@ from mdpkit.experiments.loop import UNLIMITED, Budget, drive
 from mdpkit.experiments.stages import in_lockstep
 from mdpkit.foundations import randomness
 from mdpkit.foundations.arrays import Floats
-from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.errors import ModelError, check_count
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.settings import check_discount
 from mdpkit.model.spaces import matching, names_of
 from mdpkit.solvers.horizon import stage_models
-from mdpkit.solvers.methods import check_count
 from mdpkit.worlds.outside import Outside, as_world, has_time_limit
 from mdpkit.worlds.protocol import World
 from mdpkit.worlds.sampling import choice_world

@@ -1,12 +1,14 @@
-"""Simulators, and the parts from which to write one."""
+"""Textbook models, simulators, and the parts from which to write one."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.randomness import below, normal, uniform
+from mdpkit.worlds import textbook
 from mdpkit.worlds.protocol import World, allows, duration, final_value, reset, step
 from mdpkit.worlds.sampling import from_model
+from mdpkit.worlds.textbook import *  # noqa: F403
 
 if TYPE_CHECKING:
     from mdpkit.worlds.binning import Binned
@@ -32,3 +34,4 @@ __all__ = [
     "step",
     "uniform",
 ]
+__all__ += textbook.__all__

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from mdpkit.foundations.dispatching import defines, method, restored, state_of
-from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.errors import ModelError, check_count
 from mdpkit.foundations.randomness import Stream
 from mdpkit.model.names import Names
 from mdpkit.model.settings import check_discount
@@ -59,14 +58,6 @@ def is_sound(dynamics: Any) -> bool:
     return True
 
 
-def check_max_steps(max_steps: object) -> int | None:
-    if max_steps is None:
-        return None
-    if isinstance(max_steps, bool) or not isinstance(max_steps, Integral) or int(max_steps) < 1:
-        raise ModelError(f"max_steps must be a whole number, 1 or more, not {max_steps!r}.")
-    return int(max_steps)
-
-
 def _names_or_box(space: Any, kind: str) -> Any:
     return space if is_space(space) and hasattr(space, "low") else names_of(space, kind)
 
@@ -102,7 +93,8 @@ class World:
         self.actions = _names_or_box(actions, "action")
         self.discount = None if discount is None else check_discount(discount)
         self.minimize = bool(minimize)
-        self.max_steps = check_max_steps(max_steps)
+        check_count(max_steps, "max_steps", 1)
+        self.max_steps = max_steps
         self.render = render
         self.masked = defines(dynamics, "allows")
 
