@@ -1,6 +1,7 @@
 """The public names."""
 
 from mdpkit.api import learning
+from mdpkit.api.estimating import Confidence, confidence, estimate
 from mdpkit.api.files import load, save
 from mdpkit.api.learning import *  # noqa: F403
 from mdpkit.foundations.errors import ModelError, NotConverged
@@ -20,6 +21,7 @@ from mdpkit.solvers.solving import evaluate, solve
 __all__ = [
     "MDP",
     "Cell",
+    "Confidence",
     "GaussSeidel",
     "Grid",
     "LinearProgram",
@@ -31,6 +33,8 @@ __all__ = [
     "PolicyIteration",
     "Solution",
     "ValueIteration",
+    "confidence",
+    "estimate",
     "evaluate",
     "from_arrays",
     "from_function",

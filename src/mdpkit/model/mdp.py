@@ -14,6 +14,9 @@ import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Mask, read_only
 from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.model.counts import Counts
+from mdpkit.model.coverage import Coverage, coverage_of
+from mdpkit.model.evidence import Evidence
 from mdpkit.model.goals import layout_of, stopping_at
 from mdpkit.model.names import Names
 from mdpkit.model.rewards import check_rewards, with_rewards
@@ -43,6 +46,7 @@ class MDP:
     grid: Grid | None = None
     goal: Mask | None = None  # under `until`: where a policy must surely arrive
     is_probability: bool = False  # under `reach`
+    evidence: Evidence | None = None  # what `estimate` counted
 
     @property
     def n_states(self) -> int:
@@ -69,6 +73,28 @@ class MDP:
             return read_only(self.given_start)
         live = ~self.terminal | self.terminal.all()
         return read_only(live / np.count_nonzero(live))
+
+    @property
+    def counts(self) -> Counts:
+        """For an estimated model: all that the log saw. `to_frame()` lists it."""
+        return self._estimated("counts").counts
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        """For an estimated model: what was seen how often, and what was left out."""
+        return coverage_of(self._estimated("coverage"))
+
+    @cached_property
+    def observed_policy(self) -> Floats:
+        """For an estimated model: the logged behaviour, as (S, A) probabilities of the available actions."""
+        shares = np.zeros((self.n_states, self.n_actions))
+        shares[self.store.state, self.store.action] = self._estimated("observed_policy").behaviour(self.store)
+        return read_only(shares)
+
+    def _estimated(self, wanted: str) -> Evidence:
+        if self.evidence is None:
+            raise AttributeError(f"this model has no {wanted}, since it did not come from estimate.")
+        return self.evidence
 
     @property
     def sign(self) -> float:
@@ -117,7 +143,10 @@ class MDP:
         if changes["minimize"] != self.minimize:
             changes["store"] = _with_infinities_reversed(self.store)
         if rewards is not None:
-            changes["store"] = with_rewards(changes["store"], self.layout, self.states, self.actions, rewards)
+            if self.evidence is not None and self.evidence.takes(rewards):
+                changes["store"], changes["evidence"] = self.evidence.repaid(changes["store"], rewards)
+            else:
+                changes["store"] = with_rewards(changes["store"], self.layout, self.states, self.actions, rewards)
             changes |= {"unpicked_rewards": (), "is_probability": False}
             check_rewards(changes["store"].reward, changes["minimize"], lambda at: ("", self.describe_choice(at)))
         return dataclasses.replace(self, **changes)

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from mdpkit.formats.archive import evidence
 from mdpkit.formats.archive.records import Record, encode_names, fields_of
 from mdpkit.formats.name_codec import from_json, to_json
 from mdpkit.foundations.arrays import EPSILON, Indices, Mask
@@ -18,7 +19,7 @@ from mdpkit.model.settings import Settings, check_discount, state_mask, terminal
 from mdpkit.model.storage import Observations, RewardLayout, Rows, Store
 
 _MODEL = """states actions store discount minimize given_start masks rescaled layout notes unpicked_rewards
-    observations grid goal is_probability"""
+    observations grid goal is_probability evidence"""
 _STORE = "first_choice action reward row rows terminal_value outcome_reward ended duration"
 
 
@@ -32,6 +33,7 @@ def encode(mdp: MDP) -> dict[str, Any]:
         "layout": fields_of(layout, "axes length by_outcome source"),
         "observations": seen and {"names": encode_names(seen.names), "rows": seen.rows._asdict()},
         "grid": mdp.grid and mdp.grid.state(),
+        "evidence": mdp.evidence and evidence.encode(mdp.evidence),
     }
 
 
@@ -65,6 +67,7 @@ def decode(record: Record) -> MDP:
         grid=grid,
         goal=goal,
         is_probability=record.value("is_probability", bool),
+        evidence=evidence.decode(record.part("evidence"), states, actions, store) if "evidence" in record else None,
     )
 
 

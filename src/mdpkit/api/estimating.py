@@ -1,0 +1,109 @@
+"""`estimate`: a model from a log in a file, a frame or a learning run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+from mdpkit.experiments.confidence import Confidence, confidence
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.columns import Table, table_of
+from mdpkit.model.counts import Counts, joined
+from mdpkit.model.estimating import check_rules, estimated
+from mdpkit.model.headers import Wanted
+from mdpkit.model.logs import counts_of, log_columns
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names, in_order
+from mdpkit.model.settings import Settings, with_defaults
+
+__all__ = ["Confidence", "confidence", "estimate"]
+
+
+def estimate(
+    log: Any,
+    *,
+    min_count: int = 1,
+    episode: Hashable | None = None,
+    time: Hashable | None = None,
+    columns: Mapping[str, Hashable] | None = None,
+    reward: Callable[..., float] | str | None = None,
+    prior: float = 0.0,
+    earlier: MDP | None = None,
+    time_format: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    **settings: Unpack[Settings],
+) -> MDP:
+    """Estimate a model from a log with a row for each step: a path, a data frame, or a run that kept its experience.
+
+    The columns are state, action, reward (or cost), next state and, optionally, terminated. With `episode` and `time`,
+    which name columns, the next state may be left out. `reward(state, action, next_state)` serves a log without one.
+    An action needs `min_count` steps in a state. `prior` is a count that every next state starts with. `earlier` is an
+    estimated model whose counts are added. See `mdp.coverage` for what was left out, and `confidence` for intervals.
+
+    >>> log = {"state": ["new", "new", "worn"], "action": "run", "cost": [1, 1, 5], "next": ["new", "worn", "new"]}
+    >>> estimate(log, discount=0.9)
+    <MDP: 2 states, 1 actions, discount 0.9, minimising cost>
+    """
+    check_rules(min_count, prior)
+    if not (reward is None or callable(reward) or isinstance(reward, str)):
+        raise ModelError(f"reward= must be a function of the state, action and next state, not {reward!r:.60}.")
+    run = log if hasattr(type(log), "experience") else None
+    wanted = log_columns(columns, episode=episode, time=time, reward=reward)
+    table = _table(log if run is None else run.experience, wanted, sheet=sheet, decimal=decimal, encoding=encoding)
+    defaults: Settings = {"minimize": "cost" in table}
+    if run is not None:
+        defaults = {"minimize": run.minimize, "discount": run.discount}
+    if earlier is not None:
+        defaults = _inherited(earlier, defaults, stated=not callable(reward) and settings.get("minimize") is None)
+    settings = with_defaults(settings, defaults)
+    valued = terminal if isinstance(terminal := settings.get("terminal"), Mapping) else ()
+    by_time = time is not None or "time" in (columns or {})
+    counts = counts_of(table, reward if callable(reward) else None, by_time, time_format, valued)
+    del table
+    if run is not None:
+        counts = joined([counts], run.states, run.actions)
+    if earlier is not None:
+        counts = _added(earlier.counts, counts)
+    return estimated(counts, min_count, prior, settings)
+
+
+def _table(log: Any, wanted: Wanted, **options: Any) -> Table:
+    if isinstance(log, str | os.PathLike):
+        from mdpkit.formats.sheets import read_table
+
+        if not (path := Path(log).expanduser()).is_file():
+            raise ModelError(f"there is no file {path}. Check the path.")
+        return read_table(path, wanted, **options)
+    for key in (key for key, value in options.items() if value is not None):
+        raise ModelError(f"{key}= says how to read a file, and this log is not one. Leave it out.")
+    return table_of(log, wanted)
+
+
+def _inherited(earlier: MDP, defaults: Settings, stated: bool) -> Settings:
+    """The settings of the earlier model. `stated` is whether the new log's own header says what its numbers are."""
+    if not isinstance(earlier, MDP) or earlier.evidence is None:
+        raise ModelError(f"earlier= must be a model that came from estimate, not {earlier!r:.90}.")
+    if stated and defaults["minimize"] and not earlier.minimize:
+        raise ModelError("the log has costs, but the earlier model has rewards. If they are alike, give minimize=.")
+    counts, value = earlier.counts, earlier.store.terminal_value
+    names = [name for name, declared in zip(counts.states, earlier.evidence.terminal, strict=True) if declared]
+    terminal = {name: 0.0 if value is None else value[earlier.states.index(name)] for name in names}
+    return {"discount": earlier.discount, "minimize": earlier.minimize, "terminal": terminal or None}
+
+
+def _added(old: Counts, new: Counts) -> Counts:
+    def union(one: Names, other: Names) -> Names:
+        added = [name for name in other if name not in one]
+        spelled = {str(name): name for name in one} if added else {}
+        for name in (name for name in added if str(name) in spelled):
+            raise ModelError(
+                f"the {one.kind} {name!r} is {spelled[str(name)]!r} in the earlier log. Give both the same type, "
+                "or join the logs and estimate once."
+            )
+        return in_order([*one, *added], one.kind)[0] if added else one
+
+    return joined([old, new], union(old.states, new.states), union(old.actions, new.actions))

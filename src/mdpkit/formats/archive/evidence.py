@@ -1,0 +1,65 @@
+"""The counts behind an estimated model, in an archive."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mdpkit.formats.archive.records import Record, encode_names
+from mdpkit.model.counts import Counts, Outcomes, Starts, Steps
+from mdpkit.model.evidence import Evidence
+from mdpkit.model.names import Names
+from mdpkit.model.storage import Store
+
+
+def encode(evidence: Evidence) -> dict[str, Any]:
+    counts = evidence.counts
+    return {
+        "states": encode_names(counts.states),
+        "outcomes": counts.outcomes._asdict(),
+        "steps": counts.steps._asdict(),
+        "starts": counts.starts._asdict(),
+        "marks_ends": counts.marks_ends,
+        "terminal": evidence.terminal,
+        "min_count": evidence.min_count,
+        "prior": evidence.prior,
+    }
+
+
+def decode(record: Record, states: Names, actions: Names, store: Store) -> Evidence:
+    """`states`, `actions` and `store` are those of the model, which must be one that these counts give."""
+    logged = record.names("states", "state")
+    terminal = record.array("terminal", bool, len(logged))
+    outcomes = _outcomes(record.part("outcomes"), len(logged), len(actions))
+    steps, part = _steps(record.part("steps"), len(outcomes.state)), record.part("starts")
+    state = part.indices("state", None, len(logged))
+    starts = Starts(state, part.indices("episode", len(state), len(state)))
+    record.require(len(state) and steps.episode.max() <= starts.episode.max(), "starts", "leaves out an episode")
+    min_count, prior = record.value("min_count", int), record.value("prior", float)
+    record.require(1 <= min_count < 2**63, "min_count", "is out of range")
+    record.require(0 <= prior < np.inf, "prior", "is negative or not finite")
+    counts = Counts(logged, actions, outcomes, steps, starts, record.value("marks_ends", bool))
+    evidence = Evidence(counts, terminal, min_count, prior)
+    present = [logged[at] for at in np.flatnonzero(evidence.present).tolist()]
+    record.require(states == present, "states", "are not those of the model")
+    record.require(np.isin(evidence.pairs(store), np.flatnonzero(evidence.support.kept)), "steps", "lack a choice")
+    return evidence
+
+
+def _outcomes(record: Record, n_states: int, n_actions: int) -> Outcomes:
+    state = record.indices("state", None, n_states)
+    n = len(state)
+    action, successor = record.indices("action", n, n_actions), record.indices("successor", n, n_states + 1)
+    record.require(n and (np.diff(state.astype(np.int64) * n_actions + action) >= 0).all(), "state", "is out of order")
+    duration = record.optional("duration", np.float64, n)
+    record.require(duration is None or (duration >= 0) & (duration < np.inf), "duration", "is negative or not finite")
+    return Outcomes(state, action, successor, record.array("ended", bool, n), duration)
+
+
+def _steps(record: Record, n_outcomes: int) -> Steps:
+    outcome, acted = record.indices("outcome", None, n_outcomes), record.array("acted", bool, None)
+    reward = record.array("reward", np.float64, len(outcome))
+    record.require(np.isfinite(reward), "reward", "is not finite")
+    record.require(np.count_nonzero(acted) == len(outcome) > 0, "acted", "does not fit the steps")
+    return Steps(outcome, reward, record.indices("episode", len(outcome), len(acted)), acted)

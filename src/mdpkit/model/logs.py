@@ -1,0 +1,199 @@
+"""From a table with a row for each step to counts: rows put in order, split into episodes and paired."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.foundations.arrays import Floats, Indices, Mask, floats, indices
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.columns import Table
+from mdpkit.model.counts import Counts, Outcomes, Starts, Steps, distinct
+from mdpkit.model.headers import Wanted
+from mdpkit.model.names import Names
+from mdpkit.model.times import readings
+
+_OPTIONAL = ("next_state", "reward", "terminated", "truncated", "duration", "episode", "time")
+
+
+def log_columns(columns: Mapping[str, Hashable] | None, **named: Hashable | None) -> Wanted:
+    """The roles in a log. `named` holds the user's headers for some of them, or None."""
+    Wanted(("state", "action"), _OPTIONAL, columns)
+    given = {role: header for role, header in named.items() if header is not None and not callable(header)}
+    optional = [role for role in _OPTIONAL if not callable(named.get(role))]
+    return Wanted(("state", "action"), optional, {**(columns or {}), **given})
+
+
+def counts_of(
+    table: Table, reward: Callable[..., float] | None, by_time: bool, time_format: str | None, valued: Any
+) -> Counts:
+    """Count a log. `by_time` sorts even one that has no episodes, and `valued` holds the states with given values."""
+    _check_columns(table, reward)
+    table.require("state")
+    n, paired = len(table.frame), "next_state" not in table
+    states, (state, *after) = table.names("state", "state", *(() if paired else ("next_state",)))
+    actions, (action,) = table.names("action", "action")
+    ended, stopped = _endings(table)
+    idle, unseen = table.blank("action"), np.uint32(len(states))
+    successor = np.full(n, unseen) if paired else after[0]
+    if not paired and (blank := table.blank("next_state")).any():
+        successor = np.where(blank, unseen, successor)
+
+    episode = _episodes(table)
+    order = _order(table, episode, time_format) if by_time or episode is not None else None
+    this, following = (slice(None, -1), slice(1, None)) if order is None else (order[:-1], order[1:])
+    linked = ~stopped[this]  # whether each row, in order, leads to the next
+    if episode is not None:
+        linked &= episode[this] == episode[following]
+    else:
+        linked &= successor[this] == state[following]
+    last, opens = np.ones(n, bool), np.ones(n, bool)
+    last[this], opens[following] = ~linked, ~linked
+    if paired:
+        successor[this] = np.where(linked, state[following], unseen)
+    else:
+        table.require("next_state", excused=last)
+    if episode is None:
+        episode = np.zeros(n, np.uint32)
+        episode[following] = np.cumsum(~linked, dtype=np.uint32)
+
+    rows = Outcomes(state, action, successor, ended, _durations(table, last & ~ended & (successor == unseen) | idle))
+    paid = np.zeros(n) if reward else _finite(table, _payoff(table), (successor == unseen) & ~ended | idle)
+    starts = Starts(state[opens], episode[opens])
+    if idle.any():  # such a row only shows where its episode got to
+        table.require("action", excused=last & (successor == unseen))
+        if idle.all():
+            raise ModelError(f"{table.place(0)}: no row has an action. Give a row for each step.")
+        for row in np.flatnonzero(idle & (paid != 0)):
+            if states[state[row]] not in valued:
+                table.refuse(_payoff(table), row, _unpaid(states[state[row]], paid[row]))
+        ended[this] |= linked & (idle & ended)[following]
+        rows, paid, episode = rows.at(~idle), paid[~idle], episode[~idle]
+    outcomes, which = distinct(rows, len(states), len(actions))
+    if reward:
+        paid = _called(reward, outcomes, states, actions)[which]
+    steps = Steps(which, paid, episode, ~idle)
+    return Counts(states, actions, outcomes, steps, starts, marks_ends="terminated" in table)
+
+
+def _unpaid(state: Any, reward: float) -> str:
+    return (
+        f"is {reward:g}, but the row has no action, so it would never be paid. Move it to the step that earned it, "
+        f"or give it as the state's value: terminal={{{state!r}: {reward:g}}}."
+    )
+
+
+def _payoff(table: Table) -> str:
+    return "cost" if "cost" in table else "reward"
+
+
+def _check_columns(table: Table, reward: object) -> None:
+    if not len(table.frame):
+        raise ModelError("the log has a header but no rows. Give a row for each step.")
+    if reward is None and _payoff(table) not in table:
+        raise ModelError(
+            "the log has no reward or cost column. Say which it is, with columns={'reward': 'its header'}, "
+            "or give reward= a function of the state, action and next state."
+        )
+    if "next_state" not in table and "episode" not in table:
+        raise ModelError(
+            "the log has no next_state column, and nothing says which rows belong together. Say which it is, with "
+            "columns={'next_state': 'its header'}, or name the column of ids with episode= (and of times with time=)."
+        )
+
+
+def _endings(table: Table) -> tuple[Mask, Mask]:
+    """The rows that ended an episode, and those that ended or cut one."""
+    ended = table.flags("terminated") if "terminated" in table else np.zeros(len(table.frame), bool)
+    if "truncated" not in table:
+        return ended, ended
+    cut = table.flags("truncated")
+    if "done" in str(table.header.get("terminated")).casefold():  # the older convention: done either way
+        ended &= ~cut
+    return ended, ended | cut
+
+
+def _episodes(table: Table) -> Indices | None:
+    if "episode" not in table:
+        return None
+    table.require("episode")
+    return table.names("episode", "episode")[1][0]
+
+
+def _order(table: Table, episode: Indices | None, time_format: str | None) -> NDArray[np.intp] | None:
+    """The rows by episode and time, or None if each episode is already together and in order."""
+    n = len(table.frame)
+    episode = np.zeros(n, np.uint32) if episode is None else episode
+    same = episode[1:] == episode[:-1]
+    together = n - np.count_nonzero(same) == int(episode.max()) + 1
+    if "time" not in table:
+        return None if together else np.argsort(episode, kind="stable")
+    ways = readings(table, time_format)
+    if together and all((~same | (time[1:] > time[:-1])).all() for time in ways.values()):
+        return None
+    (way, order), *others = ((way, np.lexsort((time, episode))) for way, time in ways.items())
+    for other_way, other in others:
+        for row in order[order != other][:1]:
+            forms = {"day first": "%d/%m/%Y", "month first": "%m/%d/%Y", "year first": "%y/%m/%d"}
+            fault = f"is {table['time'].iloc[row]!r:.60}, and the dates could be {way} or {other_way}"
+            mend = f"Spell their form, as in time_format={forms[way]!r} or {forms[other_way]!r}."
+            table.refuse("time", row, f"{fault}, which puts the rows in different orders. {mend}")
+    if "next_state" not in table:
+        time, episode = ways[way][order], episode[order]
+        for at in np.flatnonzero((time[1:] == time[:-1]) & (episode[1:] == episode[:-1]))[:1]:
+            fault = f"repeats the time of {table.place(int(order[at]))}, in the same episode"
+            table.refuse("time", order[at + 1], f"{fault}, so their order is not known. Delete one, or mend its time.")
+    return order
+
+
+def _finite(table: Table, role: str, excused: Mask) -> Floats:
+    """A column of numbers. In the rows that are `excused`, an empty cell is 0."""
+    numbers = table.numbers(role)
+    if np.isfinite(numbers).all():
+        return numbers.copy()
+    table.require(role, excused)
+    numbers = np.where(excused & np.isnan(numbers), 0.0, numbers)
+    for row in np.flatnonzero(~np.isfinite(numbers))[:1]:
+        table.refuse(role, row, f"is {numbers[row]}. Give a finite number.")
+    return numbers
+
+
+def _durations(table: Table, excused: Mask) -> Floats | None:
+    if "duration" not in table:
+        return None
+    duration = _finite(table, "duration", excused)
+    for row in np.flatnonzero(duration < 0)[:1]:
+        table.refuse("duration", row, f"is {duration[row]:g}. Give a time of 0 or more.")
+    return duration
+
+
+def _called(reward: Callable[..., float], outcomes: Outcomes, states: Names, actions: Names) -> Floats:
+    """The user's reward for each outcome. It is not asked about a step whose result was not seen."""
+    arity = next((count for count in (3, 2) if _takes(reward, count)), None)
+    if arity is None:
+        raise ModelError("reward= must be a function of the state, action and next state, or of the first two.")
+    known = indices(np.flatnonzero(outcomes.ended | (outcomes.successor < len(states))))
+    named = [
+        (states[state], actions[action], states[after] if after < len(states) else None)[:arity]
+        for state, action, after in zip(*(column[known].tolist() for column in outcomes[:3]), strict=True)
+    ]
+    given = [reward(*step) for step in named]
+    values, paid = floats(given, "the results of reward="), np.zeros(len(outcomes.state))
+    for at in [0] if values.ndim != 1 else np.flatnonzero(~np.isfinite(values))[:1]:
+        raise ModelError(f"reward= gives {given[at]!r:.60} for {named[at]!r}. Give a finite number.")
+    paid[known] = values
+    return paid
+
+
+def _takes(function: Callable[..., float], count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # compiled code may not say
+        pass
+    return True
