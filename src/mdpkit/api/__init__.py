@@ -11,7 +11,7 @@ from mdpkit.model.export import to_arrays
 from mdpkit.model.functions import Outcome, from_function
 from mdpkit.model.grid import Cell, Grid
 from mdpkit.model.mdp import MDP
-from mdpkit.model.tables import from_table
+from mdpkit.model.tables import from_table, to_table
 from mdpkit.solvers.linear_program import LinearProgram
 from mdpkit.solvers.markov import MarkovChain, loss
 from mdpkit.solvers.methods import GaussSeidel, ModifiedPolicyIteration, PolicyIteration, ValueIteration
@@ -46,5 +46,6 @@ __all__ = [
     "save",
     "solve",
     "to_arrays",
+    "to_table",
 ]
 __all__ += learning.__all__

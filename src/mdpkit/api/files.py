@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+import inspect
 import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from mdpkit.foundations.errors import ModelError, suggest
-from mdpkit.foundations.files import suffix
+from mdpkit.foundations.errors import ModelError, nearest, suggest
+from mdpkit.foundations.files import read_text, suffix
+from mdpkit.model.settings import Settings
+from mdpkit.model.tables import model_columns
 
-# Each module has `read(path, **options)` and, if it can be written, `write(thing, path, **options)`.
+_IMAGES = [".png", ".pgm", ".pbm", ".ppm", ".pnm", ".bmp", ".jpg", ".jpeg", ".gif", ".tif", ".tiff"]
+# Each module has `read(path, **options)` and, but for maps, `write(thing, path, **options)`.
 _FORMATS = {
-    **dict.fromkeys([".csv", ".tsv", ".parquet", ".xlsx"], "table"),
-    **dict.fromkeys([".txt", ".map", ".yaml", ".yml", ".png", ".pgm", ".bmp", ".jpg", ".jpeg"], "maps"),
+    **dict.fromkeys([".csv", ".tsv", ".parquet", ".xlsx", ".txt"], "table"),
+    ".npz": "archive",
     **dict.fromkeys([".pomdp", ".mdp"], "cassandra"),
     ".drn": "drn",
-    ".npz": "archive",
+    **dict.fromkeys([".map", ".yaml", ".yml", *_IMAGES], "maps"),
 }
-
-
-def _module(path: Path) -> Any:
-    if suffix(path) not in _FORMATS:
-        raise ModelError(f"{path} has no suffix that names a known format. {suggest(suffix(path), _FORMATS)}")
-    return import_module(f"mdpkit.formats.{_FORMATS[suffix(path)]}")
+_NOUNS = {"table": "a table", "archive": "an archive", "cassandra": "a Cassandra file", "drn": "a DRN file"}
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Any:
@@ -32,16 +34,88 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
     It takes `discount=`, `minimize=`, `start=` and `terminal=`, and the options of each format in docs/formats.md.
     """
     path = Path(path).expanduser()
-    if not path.is_file():
-        beside = [other.name for other in path.parent.glob("*") if suffix(other) in _FORMATS]
-        raise ModelError(f"there is no file {path}. {suggest(path.name, beside) if beside else 'Check the path.'}")
-    return _module(path).read(path, **options)
+    options = {name: value for name, value in options.items() if value is not None}
+    kind = format_of(path, options)
+    read = import_module(f"mdpkit.formats.{kind}").read
+    if kind not in ("maps", "archive"):  # these check their own, which depend on what the file holds
+        check_options(f"{path} is {_NOUNS[kind]}", options, [*_keywords(read), *Settings.__annotations__])
+    with accessing(path, "read"):
+        return read(path, **options)
 
 
 def save(thing: Any, path: str | os.PathLike[str], **options: Any) -> None:
-    """Write a model or a result. `.npz` keeps everything. The file is replaced only once the new one is whole."""
+    """Write a model, a result or a data frame. `.npz` keeps everything. A file is replaced only by a whole one."""
     path = Path(path).expanduser()
-    module = _module(path)
-    if not hasattr(module, "write"):
-        raise ModelError(f"cannot write {path}: {suffix(path)} files are only read. Use .npz or .csv.")
-    module.write(thing, path, **options)
+    kind = check_destination(path)
+    is_frame = kind == "table" and hasattr(thing, "iloc") and hasattr(thing, "columns")
+    write = import_module(f"mdpkit.formats.{'frames' if is_frame else kind}").write
+    check_options(f"{path} is {_NOUNS[kind]}", options, _keywords(write))
+    with accessing(path, "write"):
+        write(thing, path, **options)
+
+
+def format_of(path: Path, options: dict[str, Any]) -> str:
+    """The format in which `load` reads a file with these options: the name of its module."""
+    with accessing(path, "read"):
+        if path.is_dir():
+            raise ModelError(f"{path} is a folder. Give a file in it.")
+        if not path.is_file():
+            match = nearest(path.name, (other.name for other in path.parent.glob("*") if suffix(other) in _FORMATS))
+            raise ModelError(f"there is no file {path}. {f'Did you mean {match!r}?' if match else 'Check the path.'}")
+        return "maps" if suffix(path) == ".txt" and _is_drawing(path, options) else _named_format(path)
+
+
+def check_destination(path: Path, formats: Collection[str] = _NOUNS) -> str:
+    """Find out before the work what would stop `save` after it, and return the format."""
+    kind, folder = _named_format(path), Path(os.path.realpath(path)).parent
+    if kind not in formats:
+        fault = "are only read" if kind == "maps" else "cannot hold this"
+        usable = ", ".join(ending for ending, other in _FORMATS.items() if other in formats)
+        raise ModelError(f"cannot write {path}: {suffix(path)} files {fault}. Use one of {usable}.")
+    with accessing(path, "write"):
+        if path.is_dir():
+            raise ModelError(f"cannot write {path}: it is a folder. Give a file's name.")
+        if not folder.is_dir():
+            raise ModelError(f"cannot write {path}: there is no folder {path.parent}. Make it first.")
+        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise ModelError(f"cannot write {path}: it, or its folder, is read-only. Choose another place.")
+    if suffix(path) == ".parquet" and find_spec("pyarrow") is None:
+        raise ModelError(f"cannot write {path}: Parquet needs pyarrow. Run: pip install 'mdpkit[all]'")
+    return kind
+
+
+def check_options(what: str, given: Collection[str], known: Collection[str]) -> None:
+    """Refuse an option that would have no effect. `what` is such as "a.csv is a table"."""
+    for name in given:
+        if name not in known:
+            match = nearest(name, known)
+            mend = f"Did you mean {match}=?" if match else "Leave it out."
+            raise ModelError(f"{what}, which has no option {name}=. {mend}")
+
+
+@contextmanager
+def accessing(path: Path, verb: str) -> Iterator[None]:
+    """Word the system's refusals, such as a full disk or a lack of permission."""
+    try:
+        yield
+    except OSError as error:
+        raise ModelError(f"cannot {verb} {path}: {error.strerror or error}.") from error
+
+
+def _named_format(path: Path) -> str:
+    if suffix(path) not in _FORMATS:
+        raise ModelError(f"{path} has no suffix that names a known format. {suggest(suffix(path), _FORMATS)}")
+    return _FORMATS[suffix(path)]
+
+
+def _keywords(function: Any) -> list[str]:
+    return [name for name, part in inspect.signature(function).parameters.items() if part.kind is part.KEYWORD_ONLY]
+
+
+def _is_drawing(path: Path, options: dict[str, Any]) -> bool:
+    """A whole header settles it. A legend may make rows of digits a map; otherwise the look of the lines decides."""
+    from mdpkit.formats.delimited import find_header
+    from mdpkit.formats.maps import is_map
+
+    header = find_header(read_text(path, options.get("encoding")), model_columns(options.get("columns")))
+    return not (header is not None and header.complete) and (bool(options.get("legend")) or is_map(path))

@@ -1,1 +1,16 @@
-"""The command line."""
+"""The command line. Modules here import the library inside functions, so that `--help` does not wait for NumPy."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return the exit status."""
+    try:
+        from mdpkit.cli.app import run
+
+        return run(list(sys.argv[1:] if arguments is None else arguments))
+    except KeyboardInterrupt:
+        return 130

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Hashable, Mapping
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,31 +13,53 @@ from numpy.typing import NDArray
 from mdpkit.formats.sheet_writing import write_table
 from mdpkit.formats.sheets import read_table
 from mdpkit.formats.spelling import Spelled, read_name, spell, unmarked
+from mdpkit.formats.typed import by_loose_spelling, loosely
 from mdpkit.foundations.errors import ModelError, listing
+from mdpkit.foundations.files import suffix
 from mdpkit.model.columns import Table
 from mdpkit.model.headers import Wanted
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names, plain
-from mdpkit.model.policies import Policy, as_policy
+from mdpkit.model.policies import Policy, actions_of, as_policy
+from mdpkit.solvers.horizon import stage_models
+from mdpkit.solvers.solution import Solution
+from mdpkit.solvers.stages import Plan, pack
 
-if TYPE_CHECKING:
-    from mdpkit.solvers.solution import Solution
+MOST_ROWS = 50_000_000
+_MOST_SHEET_ROWS = 1_048_575
 
 
-def write_policy(solution: Solution, path: Path) -> None:
-    """A terminal state has a row too, with its value and no action."""
-    mdp = solution.mdp
-    state, action, shares = np.arange(mdp.n_states), solution.policy.astype(np.int64), {}
-    if solution.probabilities is not None:
+def check_rows(count: int, path: Path) -> None:
+    most = _MOST_SHEET_ROWS if suffix(path) == ".xlsx" else MOST_ROWS
+    if count > most:
+        raise ModelError(f"cannot write {path}: the policy needs {count:,} rows, and the limit is {most:,}. Use .npz.")
+
+
+def write_policy(solution: Solution, path: Path, extra: Mapping[str, NDArray[Any]] | None = None) -> None:
+    """A terminal state has a row too, with its value and no action. With a horizon, each step has its own rows.
+
+    `extra` holds further columns, by state.
+    """
+    mdp, plan = solution.mdp, getattr(solution, "plan", None)
+    state, action, values = np.arange(mdp.n_states), solution.policy.astype(np.int64), solution.values
+    steps, shares = {}, {}
+    if solution.probabilities is not None:  # a random policy is the same at every step
         listed = np.column_stack([mdp.terminal, (solution.probabilities > 0) & ~mdp.terminal[:, None]])
         state, action = np.nonzero(listed)
-        action = action - 1
+        action, values = action - 1, values[state]
         shares = {"probability": np.where(action < 0, 0.0, solution.probabilities[state, action])}
-    columns: dict[str, NDArray[Any] | Spelled] = {
+    elif plan is not None:
+        check_rows(len(plan.models) * mdp.n_states, path)
+        steps["step"], state = np.divmod(np.arange(len(plan.models) * mdp.n_states), mdp.n_states)
+        action = np.concatenate([solution.stage_policy(step) for step in range(len(plan.models))])
+        values = np.concatenate([mdp.shown(step.sweep.updated) for step in plan.replay(None)][::-1])
+    names = {
         "state": Spelled(mdp.states, _distinct_texts(mdp.states, path), state),
         "action": Spelled(mdp.actions, _distinct_texts(mdp.actions, path), action),
     }
-    write_table(columns | shares | {"value": solution.values[state] + 0.0}, path)
+    first = steps.get("step", 0) == 0  # the further columns describe the first step
+    further = {key: np.where(first, column[state], np.nan) for key, column in (extra or {}).items()}
+    write_table({**steps, **names, **shares, "value": values + 0.0, **further}, path)
 
 
 def _distinct_texts(names: Names, path: Path) -> list[str]:
@@ -48,20 +70,75 @@ def _distinct_texts(names: Names, path: Path) -> list[str]:
     raise ModelError(f"cannot write {path}: two {names.kind}s are spelled alike. Give them different names.")
 
 
-def read_policy(path: Path | str, mdp: MDP, *, columns: Mapping[str, Hashable] | None = None, **options: Any) -> Policy:
+def read_policy(
+    path: Path | str, mdp: MDP | Sequence[MDP], *, columns: Mapping[str, Hashable] | None = None, **options: Any
+) -> Policy | Solution:
     """Read a table of state, action and, for a random policy, probability. `evaluate` takes the result.
 
-    Cells are matched with the model's own names. A state that is terminal, or has one action, may be left out.
+    Cells are matched with the model's own names. A state that is terminal, or has one action, may be left out. A
+    `step` column, from 0, gives each step of a horizon its own policy, and then `mdp` may be a model for each.
     `options` are `sheet=`, `decimal=` and `encoding=`.
     """
-    path = Path(path).expanduser()
+    path, models = Path(path).expanduser(), [mdp] if isinstance(mdp, MDP) else mdp
+    table, state = _read(path, Wanted(("state", "action"), ("probability",), columns), models[0], options)
+    acting = np.flatnonzero(~table.blank("action") & ~np.logical_and.reduce([m.terminal for m in models])[state])
+    action = np.full(len(state), -1)
+    action[acting] = _positions(table, "action", models[0].actions, acting, path)
+    if (step := _steps(table)) is None:
+        return _policy(table, acting, state, action, models[0], str(path))
+    stages = stage_models(models, int(step.max()) + 1)
+    order = acting[np.argsort(step[acting], kind="stable")]
+    by_step = np.split(order, np.searchsorted(step[order], np.arange(1, len(stages))))
+    packed = []
+    for number, (model, rows) in enumerate(zip(stages, by_step, strict=True)):
+        policy = _policy(table, rows, state, action, model, f"{path}, step {number}")
+        if policy.weight is not None:
+            raise ModelError(f"{path}: a policy that changes with the step cannot be random. Give one action each.")
+        packed.append(pack(model, policy.choice))
+    unknown = np.zeros(stages[0].n_states)
+    plan = Plan(stages, tuple(packed), unknown)
+    return Solution(stages[0], unknown, actions_of(stages[0], plan.choices(0)), np.inf, plan=plan)
+
+
+def read_values(path: Path, mdp: MDP) -> dict[Any, float]:
+    """Read a table of state and value, such as a saved policy. Of several steps, the first is taken."""
+    table, state = _read(path, Wanted(("state", "reward"), columns={"reward": "value"}), mdp, {})
+    table.require("reward")
+    step, numbers, values = _steps(table), table.numbers("reward").tolist(), dict[Any, float]()
+    for row in range(len(state)) if step is None else np.flatnonzero(step == 0).tolist():
+        if values.setdefault(name := mdp.states[state[row]], numbers[row]) != numbers[row]:
+            raise ModelError(f"{table.place(row)}: state {name!r} has another value above. Keep one row.")
+    return values
+
+
+def _read(path: Path, wanted: Wanted, mdp: MDP, options: dict[str, Any]) -> tuple[Table, NDArray[np.intp]]:
+    """The table, and the position of each row's state."""
     if not path.is_file():
         raise ModelError(f"there is no file {path}. Check the path.")
-    table = read_table(path, Wanted(("state", "action"), ("probability",), columns), spelled=True, **options)
+    table = read_table(path, wanted, spelled=True, **options)
     table.require("state")
-    state = _positions(table, "state", mdp.states, np.arange(len(table.frame)), path)
-    rows = np.flatnonzero(~table.blank("action") & ~mdp.terminal[state])
-    state, action = state[rows], _positions(table, "action", mdp.actions, rows, path)
+    return table, _positions(table, "state", mdp.states, np.arange(len(table.frame)), path)
+
+
+def _steps(table: Table) -> NDArray[np.int64] | None:
+    """Each row's step, if there is such a column."""
+    headers = [key for key in table.frame if loosely(str(key)) == "step" and key not in table.header.values()]
+    if not headers:
+        return None
+    table = dataclasses.replace(table, header={"step": headers[0]})
+    table.require("step")
+    step = table.numbers("step")
+    for row in np.flatnonzero(~np.isin(step, np.arange(len(np.unique(step)))))[:1]:
+        table.refuse("step", row, f"is {step[row]:g}. Number the steps 0, 1, 2 and so on, and leave none out.")
+    return step.astype(np.int64)
+
+
+def _policy(
+    table: Table, rows: NDArray[np.intp], state: NDArray[np.intp], action: NDArray[np.intp], mdp: MDP, place: str
+) -> Policy:
+    """The policy in these rows. `state` and `action` hold positions, for every row of the table."""
+    rows = rows[~mdp.terminal[state[rows]]]
+    state, action = state[rows], action[rows]
     random = "probability" in table
     _, first = np.unique(state * mdp.n_actions + action if random else state, return_index=True)
     for at in np.setdiff1d(np.arange(len(rows)), first)[:1]:
@@ -88,7 +165,7 @@ def read_policy(path: Path | str, mdp: MDP, *, columns: Mapping[str, Hashable] |
     try:
         return as_policy(mdp, picks.get)
     except ModelError as error:
-        raise ModelError(f"{path}: {error}") from None
+        raise ModelError(f"{place}: {error}") from None
 
 
 def _positions(table: Table, role: str, names: Names, rows: NDArray[np.intp], path: Path) -> NDArray[np.intp]:
@@ -106,25 +183,10 @@ def _positions(table: Table, role: str, names: Names, rows: NDArray[np.intp], pa
             if at is None:
                 at = names.find(read_name(str(cell)))
             if at is None:
-                loose = loose or _by_loose_spelling(names)
-                at = loose.get(_loosely(unmarked(str(cell))))
+                loose = loose or by_loose_spelling(names)
+                at = loose.get(loosely(unmarked(str(cell))))
             try:
                 found[code] = names.index(cell) if at is None else at
             except ModelError as error:
                 raise ModelError(f"{table.place(rows[(codes == code).argmax()])}: {error}") from None
     return np.array(found, np.intp).take(codes)
-
-
-def _loosely(text: str) -> str:
-    """Without the case, spaces, brackets and quotes that people type as they please, and the zeros of `007`."""
-    text = re.sub(r"""[\s()[\]'"]""", "", text.casefold())
-    return text.lstrip("0") if text.isdigit() else text
-
-
-def _by_loose_spelling(names: Names) -> dict[str, int | None]:
-    """None marks a spelling that could be either of two names."""
-    positions: dict[str, int | None] = {}
-    for at, name in enumerate(names):
-        key = _loosely(str(name))
-        positions[key] = None if key in positions else at
-    return positions

@@ -1,0 +1,59 @@
+"""`mdpkit evaluate`."""
+
+import dataclasses
+from typing import Annotated
+
+from mdpkit.cli import output, questions
+from mdpkit.cli.options import POLICY, Criterion, Json, Out, Reading, Source, Target, argument, showing, solving
+from mdpkit.foundations.errors import ModelError
+
+
+def evaluate(
+    source: Source,
+    rest: Annotated[list[str], argument("POLICY", f"{POLICY} Further sources before it are later steps.")],
+    *,
+    json: Json = False,
+    out: Out = None,
+    loss: Annotated[bool, showing(None, "Add the loss against the optimum.", "--loss")] = False,
+    visits: Annotated[bool, showing(None, "Add the expected visits to each state.", "--visits")] = False,
+    long_run: Annotated[bool, showing(None, "Add the long-run share of time in each.", "--long-run")] = False,
+    target: Target,
+    criterion: Criterion,
+    sweeps: Annotated[int | None, solving("N", "Stop after this many textbook sweeps.")] = None,
+    reading: Reading,
+) -> None:
+    """Find the values of a given policy."""
+    from mdpkit import api
+    from mdpkit.display import records, summary, wording
+
+    *sources, named = source, *rest
+    output.check_out(out, [*sources, named, *(criterion.terminal_values or [])])
+    models = [questions.asked(source, reading, target) for source in sources]
+    policy = questions.policy(named, models)
+    if criterion.horizon is None:
+        criterion = dataclasses.replace(criterion, horizon=getattr(policy, "horizon", None))
+    if (visits or long_run) and (criterion.horizon is not None or len(models) > 1):
+        raise ModelError("--visits and --long-run follow one policy for ever, so they cannot go with a horizon.")
+    if loss and sweeps is not None:
+        raise ModelError("--loss needs the policy's true values. Leave out --sweeps.")
+    output.check_room(out, models, criterion.horizon)
+    mdp, staged, keywords = models[0], questions.staged(models), questions.keywords(criterion, models)
+    result = api.evaluate(staged, policy, sweeps=sweeps, **keywords)
+
+    extra = {"loss": api.loss(staged, policy, **keywords)} if loss else {}  # type: ignore[arg-type]
+    if visits or long_run:
+        chain = api.MarkovChain(mdp, policy)
+        extra |= {key: getattr(chain, key) for key, wanted in (("visits", visits), ("long_run", long_run)) if wanted}
+    at_start = {"start_loss": summary.at_start(mdp, extra["loss"])} if loss else {}
+    output.save(result, out, extra)
+    notes = [*summary.model_notes(mdp), *summary.solution_notes(result)]
+    if json:
+        return output.show_json(at_start | records.solution_record(result, extra), notes)
+    lines = [
+        *wording.facts([summary.model_fact(mdp, " then ".join(sources))]),
+        *summary.answer(result, questions.worded(target), named, sweeps=sweeps),
+        *(summary.loss_lines(mdp, extra["loss"]) if loss else []),
+        "",
+        *summary.policy_lines(result, output.screen(), extra),
+    ]
+    return output.show(lines, notes, out)

@@ -1,0 +1,54 @@
+"""The library's messages name Python's keywords. Here they are made to name options."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_KEYWORDS = (
+    "discount|minimize|start|terminal|reward|columns|sheet|decimal|encoding|goal|goal_xy|start_xy|moves|slip|slip_to|"
+    "wall_penalty|step_reward|robot_radius|resolution|enter_unknown|legend|param|tolerance|max_iterations|"
+    "stop_at_change|initial|threads|horizon|terminal_values|average|avoid|sweeps|episodes|steps|max_steps|seed|"
+    "min_count|episode|time|prior"
+)
+_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+# Whole phrases, which may hold quoted text of their own.
+_PHRASES = {
+    rf"columns=\{{'(\w+)': ({_QUOTED})\}}": r"--column \1=\2",
+    rf"legend=\{{({_QUOTED}): mk\.Cell\(\.\.\.\)\}}": r"--legend \1=MEANING",
+    r"goal=\(row, column\) or goal_xy=\(x, y\)": "--goal ROW,COL or --goal-xy X,Y",
+    r"reward= in load": "--reward",
+    r"terminal= or labels=": "--terminal",
+    r"restart=True": "'restart'",
+    r"mdpkit\.(learn|solve)\b": r"'mdpkit \1'",
+    r", or its \.policy to follow the first step's throughout": "",
+    r"the method and max_iterations": "--method and --max-iterations",
+}
+
+
+def with_flags(message: str, typed: Iterable[str] = ()) -> str:
+    """Quoted text is the user's own and stays as it is. So does a file's name, if it is among the `typed` arguments.
+
+    >>> with_flags("state 'discount=' never ends. Give discount= below 1, or average=True.")
+    "state 'discount=' never ends. Give --discount below 1, or --average."
+    """
+    own = {part for text in typed for part in re.split(r"[/\\]", text) if re.search("[=' ].", part)}
+    pattern = "|".join(
+        [
+            *map(re.escape, sorted(own, key=len, reverse=True)),
+            *_PHRASES,
+            _QUOTED,
+            rf"(?<![^\s(])(?P<name>{_KEYWORDS})=(?:True\b|(?P<value>(?=[\w'\"]|-\d)))?",
+            rf"^(?P<subject>{_KEYWORDS})(?= must be )",
+        ]
+    )
+
+    def reworded(match: re.Match[str]) -> str:
+        if name := match["name"] or match["subject"]:
+            return "--" + name.replace("columns", "column").replace("_", "-") + " " * (match["value"] is not None)
+        for phrase, flags in _PHRASES.items():
+            if whole := re.fullmatch(phrase, match[0]):
+                return whole.expand(flags)
+        return match[0]
+
+    return re.sub(pattern, reworded, message)

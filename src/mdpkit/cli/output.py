@@ -1,0 +1,104 @@
+"""Where results go: standard output for the answer, standard error for the rest, and the file of `--out`."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from mdpkit.cli.flags import with_flags
+from mdpkit.display.wording import harmless
+from mdpkit.foundations.errors import ModelError
+
+if TYPE_CHECKING:
+    from mdpkit.display.summary import Screen
+    from mdpkit.model.mdp import MDP
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_typed: list[str] = []
+
+
+def prepare(arguments: list[str]) -> None:
+    _typed[:] = arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def screen() -> Screen:
+    from mdpkit.display.summary import Screen
+
+    return Screen(shutil.get_terminal_size().columns, not "↗".encode(sys.stdout.encoding or "utf-8", "ignore"))
+
+
+def show(lines: Iterable[str], notes: Iterable[str] = (), out: Path | None = None) -> None:
+    ending = [f"Note: {with_flags(note, _typed)}" for note in notes] + ([f"Saved to {out}."] if out else [])
+    _write([*lines, *[""] * bool(ending), *ending], sys.stdout)
+
+
+def show_json(record: Mapping[str, Any], notes: Iterable[str]) -> None:
+    from mdpkit.display.records import to_json
+
+    print(to_json({**record, "notes": [with_flags(note, _typed) for note in notes]}))
+
+
+def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    text = _COLOUR.sub("", str(message)).removeprefix("WARN: ")  # as Gymnasium dresses its own
+    _write([f"Warning: {with_flags(text, _typed)}"], sys.stderr)
+
+
+def fail(message: str, status: int) -> int:
+    _write([f"Error: {with_flags(message, _typed)}"], sys.stderr)
+    return status
+
+
+def _write(lines: Iterable[str], stream: TextIO) -> None:
+    """Lines are folded only on a terminal, so that programs get each message whole."""
+    width = shutil.get_terminal_size().columns if stream.isatty() else sys.maxsize
+    for line in map(harmless, lines):
+        if len(line) > width and (lead := re.match(r"\w[\w ]{0,12}: +| *", line)):
+            indent = " " * lead.end()
+            line = textwrap.fill(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+        print(line, file=stream)
+
+
+def check_out(out: Path | None, inputs: Iterable[str | None], formats: Collection[str] = ("table", "archive")) -> None:
+    """Refuse, before any work, a file that cannot be written or that the command reads."""
+    from mdpkit.api.files import check_destination
+
+    if out is None:
+        return
+    check_destination(path := out.expanduser(), formats)
+    for name in map(os.path.expanduser, filter(None, inputs)):
+        if os.path.exists(name) and path.exists() and path.samefile(name):
+            raise ModelError(f"writing {out} would replace {name}, which this command reads. Choose another name.")
+
+
+def check_room(out: Path | None, models: list[MDP], horizon: int | None) -> None:
+    """Refuse, before solving, a policy that is too long for a table."""
+    from mdpkit.foundations.files import suffix
+
+    if out is not None and suffix(out) != ".npz":
+        from mdpkit.formats.policy_table import check_rows
+
+        check_rows(models[0].n_states * (horizon or len(models)), out)
+
+
+def save(result: Any, out: Path | None, extra: Mapping[str, Any] | None = None) -> None:
+    """A table also gets the `extra` columns."""
+    from mdpkit.api import files
+
+    if out is None:
+        return
+    if extra and files.check_destination(path := out.expanduser()) == "table":
+        from mdpkit.formats.policy_table import write_policy
+
+        with files.accessing(path, "write"):
+            write_policy(result, path, extra)
+    else:
+        files.save(result, out)

@@ -1,0 +1,111 @@
+"""What is asked of a model, and the policies and values that come with the question."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mdpkit.cli import parsing, sources
+from mdpkit.cli.declaring import given
+from mdpkit.cli.options import Criterion, Reading, Target
+from mdpkit.foundations.errors import ModelError
+
+if TYPE_CHECKING:
+    from mdpkit.foundations.arrays import Mask
+    from mdpkit.model.mdp import MDP
+
+RANDOM = "random"
+
+
+def asked(source: str, reading: Reading, target: Target) -> MDP:
+    """The model of a source, under `--reach` or `--until` if one is given."""
+    if target.reach and target.until:
+        raise ModelError("give --reach for a probability or --until for an expected total, not both.")
+    if target.avoid and not target.reach:
+        raise ModelError("--avoid goes with --reach.")
+    if not (target.reach or target.until):
+        return sources.model(source, reading)
+    if reading.model.discount not in (None, 1):
+        raise ModelError("--reach and --until are not discounted. Use --horizon to ask about getting there in time.")
+    # The aim is that of the question, and says nothing of the source's own numbers.
+    minimize, unaimed = sources.aim(reading.model), dataclasses.replace(reading.model, minimize=None, maximize=None)
+    mdp = sources.model(source, dataclasses.replace(reading, model=unaimed))
+    if target.reach:
+        avoid = _picked(mdp, target.avoid, "--avoid") if target.avoid else None
+        return mdp.reach(_picked(mdp, target.reach, "--reach"), avoid=avoid, minimize=bool(minimize))
+    if minimize is None and not mdp.minimize:
+        raise ModelError("--until needs an aim. Add --minimize or --maximize.")
+    return mdp.until(_picked(mdp, target.until or [], "--until"), minimize=minimize is not False)
+
+
+def world(source: str, reading: Reading, target: Target) -> Any:
+    """The model or, for an environment that has none, the environment."""
+    if not source.startswith(sources.GYM) or given(target) or given(reading.model).keys() - {"discount"}:
+        return asked(source, reading, target)
+    env = sources.environment(source, reading)
+    return sources.model_of(env, reading.model.discount) or env
+
+
+def worded(target: Target) -> str:
+    avoiding = f" without touching {' or '.join(target.avoid)}" if target.avoid else ""
+    return " or ".join(target.reach or target.until or []) + avoiding
+
+
+def keywords(criterion: Criterion, models: list[MDP]) -> dict[str, Any]:
+    """What `solve` and `evaluate` both take."""
+    return vars(criterion) | {"terminal_values": values(criterion.terminal_values, "--terminal-values", models[-1])}
+
+
+def staged(models: list[MDP]) -> MDP | list[MDP]:
+    """To the solver a list is a horizon, even of one step."""
+    return models if len(models) > 1 else models[0]
+
+
+def values(texts: list[str] | None, option: str, mdp: MDP) -> Any:
+    """One number, a saved solution, a table of state and value, or pairs."""
+    if not texts:
+        return None
+    if len(texts) == 1 and (number := parsing.number(texts[0])) is not None:
+        return number
+    if len(texts) == 1 and ("=" not in texts[0] or Path(texts[0]).expanduser().is_file()):
+        from mdpkit.formats.policy_table import read_values
+
+        return _saved(texts[0], "values", lambda path: read_values(path, mdp))
+    found = parsing.weighted_states(texts, option, mdp.states)
+    if None in found.values():
+        raise ModelError(f"{option} takes one number, one file, or STATE=VALUE for each state.")
+    return found
+
+
+def policy(text: str, models: list[MDP]) -> Any:
+    from mdpkit.formats.policy_table import read_policy
+
+    if not sources.is_file(text) and text.lower() != RANDOM:
+        raise ModelError(f"{text!r} is not a policy. Give a table of state and action, an .npz file, or 'random'.")
+    if text.lower() == RANDOM:
+        return RANDOM
+    if not models and not text.lower().endswith(".npz"):
+        raise ModelError("a table's policy needs a model, which this source lacks. Give an .npz file, or 'random'.")
+    return _saved(text, "policy", lambda path: read_policy(path, models))
+
+
+def _saved(text: str, part: str, read_table: Any) -> Any:
+    from mdpkit.api import files
+
+    path = Path(text).expanduser()
+    if files.format_of(path, {}) == "archive":
+        if not hasattr(saved := files.load(path), part):
+            raise ModelError(f"{path} holds no {part}. Give a file that solve wrote with --out.")
+        return saved
+    with files.accessing(path, "read"):
+        return read_table(path)
+
+
+def _picked(mdp: MDP, texts: list[str], option: str) -> Mask:
+    from mdpkit.formats.typed import selection
+
+    try:
+        return selection(mdp, texts)
+    except ModelError as error:
+        raise ModelError(f"in {option}, {error}") from None

@@ -1,0 +1,69 @@
+"""`mdpkit solve`."""
+
+from typing import Annotated, Any
+
+from mdpkit.cli import output, questions
+from mdpkit.cli.options import SOURCE, Criterion, Json, Out, Reading, Target, Texts, argument, solving
+from mdpkit.foundations.errors import ModelError, suggest
+
+_METHODS = "value-iteration, gauss-seidel, policy-iteration, modified-policy-iteration or linear-program."
+
+
+def solve(
+    sources: Annotated[list[str], argument("SOURCE", f"{SOURCE} Several are the steps of a horizon.")],
+    *,
+    json: Json = False,
+    out: Out = None,
+    target: Target,
+    criterion: Criterion,
+    method: Annotated[str | None, solving("NAME", f"{_METHODS} Default: the fastest.")] = None,
+    max_iterations: Annotated[int | None, solving("N", "Fail if the bound is not met by then.")] = None,
+    stop_at_change: Annotated[float | None, solving("X", "Stop value iteration at a smaller change.")] = None,
+    initial: Annotated[Texts, solving("VALUES", "Values to begin from, such as an earlier --out.")] = None,
+    reading: Reading,
+) -> None:
+    """Find the optimal policy and its values."""
+    from mdpkit import api
+    from mdpkit.display import records, summary, wording
+
+    output.check_out(out, [*sources, *(criterion.terminal_values or [])])
+    chosen = _method(method, stop_at_change)
+    if initial and (criterion.horizon is not None or len(sources) > 1):
+        raise ModelError("a horizon is solved exactly, from --terminal-values. Leave out --initial.")
+    models = [questions.asked(source, reading, target) for source in sources]
+    output.check_room(out, models, criterion.horizon)
+    best = api.solve(
+        questions.staged(models),
+        chosen,
+        initial=questions.values(initial, "--initial", models[0]),
+        max_iterations=max_iterations,
+        **questions.keywords(criterion, models),
+    )
+    output.save(best, out)
+    notes = [*dict.fromkeys(note for mdp in models for note in summary.model_notes(mdp)), *summary.solution_notes(best)]
+    if json:
+        return output.show_json(records.solution_record(best), notes)
+    relative = best.mdp.is_probability and criterion.tolerance is None and stop_at_change is None
+    lines = [
+        *wording.facts([summary.model_fact(best.mdp, " then ".join(sources))]),
+        *summary.answer(best, questions.worded(target), relative=relative),
+        "",
+        *summary.policy_lines(best, output.screen()),
+    ]
+    return output.show(lines, notes, out)
+
+
+def _method(name: str | None, stop_at_change: float | None) -> Any:
+    from mdpkit.solvers.methods import Sweeping
+    from mdpkit.solvers.solving import METHODS
+
+    if name is None and stop_at_change is None:
+        return None
+    kind = METHODS.get((name or "value-iteration").lower().replace("_", "-"))
+    if kind is None:
+        raise ModelError(f"there is no method {name!r}. {suggest(name, METHODS)}")
+    if stop_at_change is None:
+        return kind()
+    if not issubclass(kind, Sweeping):
+        raise ModelError("--stop-at-change goes with --method value-iteration or gauss-seidel.")
+    return kind(stop_at_change)

@@ -1,0 +1,182 @@
+"""SOURCE: a file, `gym:ID` or a built-in name."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mdpkit.cli import parsing
+from mdpkit.cli.declaring import given
+from mdpkit.cli.options import ModelOptions, Reading, TableOptions
+from mdpkit.foundations.errors import ModelError, nearest
+
+if TYPE_CHECKING:
+    from mdpkit.model.mdp import MDP
+    from mdpkit.model.names import Names
+
+GYM = "gym:"
+
+
+def model(source: str, reading: Reading) -> MDP:
+    from mdpkit.formats.archive.models import adjust
+    from mdpkit.model.environments import from_gymnasium
+
+    if source.startswith(GYM):
+        env = environment(source, reading)
+        return with_settings(lambda **settings: from_gymnasium(env, **settings), reading.model)
+    if is_file(source):
+        return _from_file(Path(source).expanduser(), reading)
+    mdp = _built_in(source, reading)
+    return with_settings(lambda **settings: adjust(mdp, **settings), reading.model)
+
+
+def is_file(source: str) -> bool:
+    """A file needs a suffix to name its format, and no other source has one."""
+    return not source.startswith(GYM) and ("." in source or os.sep in source or "/" in source)
+
+
+def environment(source: str, reading: Reading) -> Any:
+    from mdpkit.model.environments import make
+
+    values = _parameters(f"{source} is a Gymnasium environment", reading)
+    try:
+        env = make(source.removeprefix(GYM), **values)
+    except ModelError:
+        raise
+    except Exception as error:  # an environment may answer a bad parameter with anything
+        raise ModelError(f"Gymnasium cannot make {source} with {values}: {error!r}") from None
+    parsing.check_kinds(values, type(env.unwrapped))
+    return env
+
+
+def model_of(env: Any, discount: float | None) -> MDP | None:
+    """An environment's model, if it publishes one that tells the whole story."""
+    from mdpkit.model.environments import from_gymnasium
+
+    try:
+        mdp = from_gymnasium(env)
+    except ModelError:
+        return None
+    return mdp.replace(discount=discount)
+
+
+def aim(options: ModelOptions) -> bool | None:
+    """Whether to minimise, if that was said."""
+    if options.minimize and options.maximize:
+        raise ModelError("give --minimize or --maximize, not both.")
+    return False if options.maximize else options.minimize
+
+
+def with_settings(build: Callable[..., MDP], options: ModelOptions) -> MDP:
+    """Build with the options that every model takes.
+
+    A builder needs the names of states before anyone knows their types. So the likeliest reading is tried first, and
+    if it fails, the model is built without them to learn its names.
+    """
+    try:
+        return build(**_settings(options, None))
+    except ModelError as error:
+        if not (options.start or options.terminal):
+            raise
+        try:
+            states = build().states
+        except ModelError:
+            raise error from None
+    return build(**_settings(options, states))
+
+
+def table_options(options: TableOptions) -> dict[str, Any]:
+    found = given(options)
+    if "column" in found:
+        found["columns"] = parsing.assignments(found.pop("column"), "--column", "state=Condition")
+    return found
+
+
+def _settings(options: ModelOptions, states: Names | None) -> dict[str, Any]:
+    settings: dict[str, Any] = {"discount": options.discount, "minimize": aim(options)}
+    if options.start:
+        shares = parsing.weighted_states(options.start, "--start", states)
+        if None in shares.values() and set(shares.values()) != {None}:
+            raise ModelError("give every --start a probability, or none of them.")
+        settings["start"] = {state: 1 / len(shares) if share is None else share for state, share in shares.items()}
+    if options.terminal:
+        values = parsing.weighted_states(options.terminal, "--terminal", states)
+        settings["terminal"] = {state: value or 0.0 for state, value in values.items()}
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _file_options(reading: Reading) -> dict[str, Any]:
+    options = given(reading.source, reading.map) | table_options(reading.table)
+    for name, kind in {"goal": int, "goal_xy": float, "start_xy": float}.items():
+        if name in options:
+            options[name] = [parsing.pair(text, "--" + name.replace("_", "-"), kind) for text in options[name]]
+    if "legend" in options:
+        options["legend"] = parsing.legend(options["legend"])
+    return options
+
+
+def _parameters(what: str, reading: Reading) -> dict[str, Any]:
+    for name in given(reading.source, reading.table, reading.map):
+        if name != "param":
+            raise ModelError(f"{what}, which has no option {name}=. Its own are given as --param NAME=VALUE.")
+    return parsing.parameters(reading.source.param)
+
+
+def _from_file(path: Path, reading: Reading) -> MDP:
+    from mdpkit.api import MDP, Grid, files
+    from mdpkit.formats.archive.models import adjust
+
+    options = _file_options(reading)
+    kind = files.format_of(path, options)
+    if kind == "maps":
+        return files.load(path, **options, **_map_settings(reading.model))  # type: ignore[no-any-return]
+    if kind != "archive":
+        return with_settings(lambda **settings: files.load(path, **options, **settings), reading.model)
+    saved = files.load(path)
+    if isinstance(saved, Grid):
+        grid, options = saved.for_robot(options.pop("robot_radius", 0)), options | _map_settings(reading.model)
+        files.check_options(f"{path} is a saved map", options, inspect.signature(grid.mdp).parameters)
+        return grid.mdp(**options)
+    mdp = getattr(saved, "mdp", saved)
+    if not isinstance(mdp, MDP):
+        raise ModelError(f"{path} holds a {type(saved).__name__}, and no model. Give the file of a model or a map.")
+    files.check_options(f"{path} is a saved model", options, [])
+    return with_settings(lambda **settings: adjust(mdp, **settings), reading.model)
+
+
+def _map_settings(options: ModelOptions) -> dict[str, Any]:
+    settings = _settings(options, None)
+    if options.start and not any("=" in text for text in options.start):
+        settings["start"] = [parsing.pair(text, "--start", int) for text in options.start]
+    return settings
+
+
+def _built_in(source: str, reading: Reading) -> MDP:
+    from mdpkit.worlds import textbook
+
+    name = source.lower().replace("-", "_")
+    if name not in textbook.__all__:
+        raise ModelError(f"there is no built-in model {source!r}. {_hint(source, textbook.__all__)}")
+    build, values = getattr(textbook, name), _parameters(f"{source} is a built-in model", reading)
+    known = inspect.signature(build).parameters
+    for key in sorted(values.keys() - known.keys()):
+        raise ModelError(f"{source} has no parameter {key!r}. It has {', '.join(known)}.")
+    parsing.check_kinds(values, build)
+    try:
+        return build(**values)  # type: ignore[no-any-return]
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ModelError(f"cannot build {source} with {values}: {error}") from None
+
+
+def _hint(source: str, built_in: list[str]) -> str:
+    names = [name.replace("_", "-") for name in built_in]
+    if re.search(r"-v\d+$", source):
+        return f"Did you mean {GYM + source!r}?"
+    if os.path.isfile(source):
+        return "To read the file of that name, give it a suffix that names its format, such as .csv or .txt."
+    match = nearest(source, [*names, *(path.name for path in Path().glob("*.*"))])
+    return f"Did you mean {match!r}?" if match else f"Give a file, gym:ID, or one of {', '.join(names)}."

@@ -1,0 +1,67 @@
+"""Results as plain data, and that as strict JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mdpkit.display.arrows import route
+from mdpkit.foundations.arrays import Floats, Integers
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
+from mdpkit.solvers.solution import Solution
+
+MOST_STATES = 100_000  # past this, the lists by state are null
+
+
+def model_record(mdp: MDP) -> dict[str, Any]:
+    return {key: getattr(mdp, key) for key in ("n_states", "n_actions", "discount", "minimize", "rescaled")}
+
+
+def action_names(actions: Names, policy: Integers) -> list[Any]:
+    return [None if action < 0 else actions[action] for action in policy.tolist()]
+
+
+def by_state(states: Names, lists: Mapping[str, Any], actions: Names, policy: Integers) -> dict[str, Any]:
+    """The states, the policy's action for each, and further lists in the same order."""
+    if len(states) > MOST_STATES:
+        return dict.fromkeys(["states", "policy", *lists])
+    return {"states": list(states), "policy": action_names(actions, policy), **lists}
+
+
+def solution_record(solution: Solution, extra: Mapping[str, Floats] | None = None) -> dict[str, Any]:
+    mdp, lists = solution.mdp, {"values": solution.values, **(extra or {})}
+    record = {key: getattr(solution, key) for key in ("start_value", "error_bound", "method", "iterations", "horizon")}
+    record |= model_record(mdp) | {"average": solution.bias is not None, "actions": list(mdp.actions)}
+    if solution.bias is not None:
+        lists["bias"] = solution.bias
+    if solution.probabilities is not None:
+        lists["probabilities"] = solution.probabilities
+    elif mdp.grid is not None and mdp.states == mdp.grid.cells and solution.horizon is None:
+        way = route(solution)
+        record["route"] = {key: getattr(way, key) for key in ("ending", "length", "cells", "actions")}
+        record["resolution"] = mdp.grid.resolution
+    return record | by_state(mdp.states, lists, mdp.actions, solution.policy)
+
+
+def to_json(record: Mapping[str, Any]) -> str:
+    """One line of ASCII. JSON has no infinity, so that is a string.
+
+    >>> to_json({"values": np.array([1.5, -np.inf]), "state": (2, 3)})
+    '{"values": [1.5, "-inf"], "state": [2, 3]}'
+    """
+    return json.dumps(_plain(record), allow_nan=False, default=str)
+
+
+def _plain(thing: Any) -> Any:
+    if isinstance(thing, np.ndarray | np.generic):
+        thing = thing.tolist()
+    if isinstance(thing, Mapping):
+        return {str(key): _plain(value) for key, value in thing.items()}
+    if isinstance(thing, list | tuple):
+        return list(map(_plain, thing))
+    return str(thing) if isinstance(thing, float) and not math.isfinite(thing) else thing

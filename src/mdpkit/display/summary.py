@@ -1,0 +1,186 @@
+"""A model and a solution in a screenful of plain text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.display.arrows import arrows, drawn_width, route
+from mdpkit.display.wording import columns, counted, facts, figure, name, upward
+from mdpkit.foundations.arrays import Floats
+from mdpkit.model.mdp import MDP
+from mdpkit.solvers.solution import Solution
+
+_MOST_LISTED, _SHORT_LIST = 30, 12  # states
+_MOST_DRAWN_ROWS = 60
+_MOST_ACTIONS = 6
+_ROUNDING = 1e-12  # a row's sum may be off by this much though its numbers were exact
+
+
+class Screen(NamedTuple):
+    width: int = 80
+    ascii_only: bool = False
+
+
+def model_fact(mdp: MDP, title: str) -> tuple[str, str]:
+    return "Model", f"{title}, {counted(mdp.n_states, 'state')}, {counted(mdp.n_actions, 'action')}"
+
+
+def model_notes(mdp: MDP) -> list[str]:
+    """What was assumed or changed on the way in."""
+    rescaled = f"Some probabilities did not sum to 1, and were rescaled. The largest gap was {mdp.rescaled:.2g}."
+    return [*mdp.notes, rescaled] if mdp.rescaled > _ROUNDING else list(mdp.notes)
+
+
+def quantity(mdp: MDP, horizon: int | None, average: bool, target: str) -> str:
+    """What a value is. `target` words the goal of `until` or `reach`."""
+    payoff, steps = "cost" if mdp.minimize else "reward", counted(horizon or 0, "step")
+    if mdp.is_probability:
+        return f"probability of reaching {target or 'the goal'}" + (f" within {steps}" if horizon else "")
+    if average:
+        return f"long-run average {payoff} per {'step' if mdp.store.duration is None else 'unit of time'}"
+    until = "" if mdp.goal is None else f" until {target or 'the goal'}"
+    discount = "not discounted" if mdp.discount == 1 else f"discount {mdp.discount}"
+    return f"expected total {payoff}{until}{f' over {steps}' if horizon else ''}, {discount}"
+
+
+def start_fact(mdp: MDP, value: str) -> tuple[str, str]:
+    possible = np.flatnonzero(mdp.start)
+    if len(possible) == 1:
+        return "Start value", f"{value} (from state {name(mdp.states[possible[0]])})"
+    mean = "mean" if np.ptp(mdp.start[possible]) == 0 else "weighted mean"
+    return "Start value", f"{value} (the {mean} over {len(possible):,} start states)"
+
+
+def answer(
+    solution: Solution,
+    target: str = "",
+    policy: str | None = None,
+    *,
+    relative: bool = False,
+    sweeps: int | None = None,
+) -> list[str]:
+    """What was asked, and the answer. `policy` names one that was evaluated.
+
+    `relative` says that the start value is also right to 1e-6 of itself.
+    """
+    mdp, bound, value = solution.mdp, solution.error_bound, solution.start_value
+    asked = quantity(mdp, solution.horizon, solution.bias is not None, target)
+    method = f"{solution.method}, {counted(solution.iterations, 'iteration')}"
+    shown = figure(value, min(bound, 1e-6 * abs(value)) if relative else bound)
+    if sweeps is not None:
+        method, shown = (
+            f"{counted(sweeps, 'sweep')} from 0; the bound is the gap to the true values",
+            figure(value, 0, 7),
+        )
+    if policy is None:
+        question = [("Question", f"the {'least' if mdp.minimize else 'greatest'} {asked}")]
+    else:
+        question = [("Policy", policy), ("Question", f"its {asked}")]
+    return facts(
+        [
+            *question,
+            start_fact(mdp, shown),
+            ("Error bound", f"{upward(bound)}, proven for every state" if bound < math.inf else "none could be proven"),
+            ("Method", method),
+        ]
+    )
+
+
+def at_start(mdp: MDP, by_state: Floats) -> float:
+    possible = mdp.start > 0
+    return float((mdp.start[possible] * by_state[possible]).sum())
+
+
+def loss_lines(mdp: MDP, loss: Floats) -> list[str]:
+    worst = f"{at_start(mdp, loss):.6g} at the start, and at most {loss.max():.6g}, in state "
+    return facts([("Loss", worst + name(mdp.states[int(loss.argmax())]) if loss.any() else "none: the policy is optimal")])
+
+
+def lost_in_table(mdp: MDP) -> list[str]:
+    held = {
+        f"the discount of {mdp.discount}": mdp.discount != 1,
+        "the start": mdp.given_start is not None,
+        "the labels": bool(mdp.masks),
+        "the map": mdp.grid is not None,
+    }
+    lost = ", ".join(part for part, present in held.items() if present)
+    return [f"A table holds only outcomes, so it leaves out {lost}. An .npz file keeps everything."] if lost else []
+
+
+def solution_notes(solution: Solution) -> list[str]:
+    mdp, infinite = solution.mdp, np.count_nonzero(np.isinf(solution.values))
+    if not infinite:
+        return []
+    note = f"The value is infinite in {infinite:,} of {counted(mdp.n_states, 'state')}."
+    if mdp.goal is not None:
+        return [f"{note} A policy that may miss the goal scores infinity."]
+    if (mdp.sign * solution.values == np.inf).any():
+        return [f"{note} For a finite answer, give discount= below 1, horizon= or average=True."]
+    return [note]
+
+
+def policy_lines(solution: Solution, screen: Screen, extra: Mapping[str, Floats] | None = None) -> list[str]:
+    """The policy: drawn for a small map, followed for a large one, and otherwise listed, with `extra` columns."""
+    mdp, grid = solution.mdp, solution.mdp.grid
+    heading = "Policy" if (solution.horizon or 1) == 1 else f"Policy for the first of {solution.horizon:,} steps"
+    if grid is None or mdp.states != grid.cells or solution.probabilities is not None or extra:
+        return [f"{heading}:", *_listed(solution, extra or {})]
+    lines = []
+    if drawn_width(grid) <= screen.width and grid.shape[0] <= _MOST_DRAWN_ROWS:
+        lines = [f"{heading}:", *arrows(solution, ascii_only=screen.ascii_only).split("\n"), ""]
+    if solution.horizon is None:  # a route would follow the first step's moves throughout
+        return [*lines, *route(solution).summary().split("\n")]
+    return lines[:-1] or [f"{heading}:", *_listed(solution, {})]
+
+
+def shortlist(weights: Floats) -> Sequence[int]:
+    """The states to list: all of a few, or else those with the most weight, and then the first."""
+    if len(weights) <= _MOST_LISTED:
+        return range(len(weights))
+    least = np.partition(weights, -_SHORT_LIST)[-_SHORT_LIST]
+    chosen = np.append(np.flatnonzero(weights > least), np.flatnonzero(weights == least)[:_SHORT_LIST])
+    return sorted(chosen[:_SHORT_LIST].tolist())
+
+
+def _listed(solution: Solution, extra: Mapping[str, Floats]) -> list[str]:
+    mdp = solution.mdp
+    ranked_by = next(iter(extra), None)
+    shown = shortlist(mdp.start if ranked_by is None else extra[ranked_by])
+    rows = [
+        [
+            name(mdp.states[state]),
+            _choice(solution, state),
+            figure(solution.values[state], solution.error_bound, 7),
+            *(f"{column[state]:.5g}" for column in extra.values()),
+        ]
+        for state in shown
+    ]
+    lines = columns(["state", "action", "value", *(key.replace("_", " ") for key in extra)], rows, 2)
+    if len(shown) == mdp.n_states:
+        return lines
+    less = "" if ranked_by is None else f" (those shown rank highest by {ranked_by.replace('_', ' ')})"
+    lines.append(f"  ... and {mdp.n_states - len(shown):,} more states{less}")
+    return lines if solution.probabilities is not None else [*lines, *_tally(solution)]
+
+
+def _choice(solution: Solution, state: int) -> str:
+    shares = solution.mixture(solution.mdp.states[state])
+    if len(shares) <= 1:
+        return name(next(iter(shares), "(terminal)"))
+    if len(shares) > 2 and len(set(shares.values())) == 1:
+        return f"any of {len(shares):,}"
+    likeliest = sorted(shares, key=shares.__getitem__, reverse=True)
+    return ", ".join([f"{name(action)} {shares[action]:.0%}" for action in likeliest[:2]] + ["..."] * (len(shares) > 2))
+
+
+def _tally(solution: Solution) -> list[str]:
+    counts = np.bincount(solution.policy[solution.policy >= 0])
+    used = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    parts = [f"{name(solution.mdp.actions[action])} ({counts[action]:,})" for action in used[:_MOST_ACTIONS]]
+    if len(used) > _MOST_ACTIONS:
+        parts.append(f"others ({counts[used[_MOST_ACTIONS:]].sum():,})")
+    return ["", *facts([("Times chosen", ", ".join(parts))])] if parts else []
