@@ -97,7 +97,9 @@ def at_start(mdp: MDP, by_state: Floats) -> float:
 
 def loss_lines(mdp: MDP, loss: Floats) -> list[str]:
     worst = f"{at_start(mdp, loss):.6g} at the start, and at most {loss.max():.6g}, in state "
-    return facts([("Loss", worst + name(mdp.states[int(loss.argmax())]) if loss.any() else "none: the policy is optimal")])
+    return facts(
+        [("Loss", worst + name(mdp.states[int(loss.argmax())]) if loss.any() else "none: the policy is optimal")]
+    )
 
 
 def lost_in_table(mdp: MDP) -> list[str]:
