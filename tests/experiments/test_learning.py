@@ -181,6 +181,14 @@ def test_optimism_finds_a_reward_that_dithering_would_not(agent, scale):
     assert mk.learn(lock, agent, steps=3000, seed=0).policy.tolist() == [1] * 15
 
 
+@pytest.mark.parametrize("agent", [mk.PrioritizedSweeping(), mk.ModelBased()], ids=repr)
+def test_optimism_swims_the_river_and_still_lets_episodes_end(agent):
+    for seed in range(3):
+        assert mk.learn(mk.worlds.river_swim(), agent, steps=5000, seed=seed).policy.tolist() == [1] * 6
+    taxi = mk.from_gymnasium("Taxi-v4", discount=0.99)
+    assert mk.evaluate(taxi, mk.learn(taxi, agent, steps=40_000, seed=0)).start_value == pytest.approx(6.327464)
+
+
 def test_a_teacher_acts_in_the_first_episodes_under_either_driver():
     cliff = mk.from_gymnasium("CliffWalking-v1")
     best = mk.solve(cliff)

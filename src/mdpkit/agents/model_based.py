@@ -26,7 +26,7 @@ from mdpkit.agents.counts import (
 from mdpkit.agents.dyna import summed_worth
 from mdpkit.agents.protocol import Moment, Transition
 from mdpkit.agents.schedules import check_number
-from mdpkit.agents.sweeping import HOPE, SCALE, HopefulAgent, without_untried
+from mdpkit.agents.sweeping import BOLDNESS, HOPE, IMAGINED, SCALE, HopefulAgent, tempered, without_untried
 from mdpkit.agents.table import Table, choose, visit
 from mdpkit.foundations.arrays import Floats, Mask, indices
 from mdpkit.foundations.errors import ModelError, NotConverged
@@ -53,15 +53,16 @@ class Counter(NamedTuple):
         table, counts, state, action = self.table, self.counts, taken.state, taken.action
         visit(table, taken)
         count(counts, taken, moment.state, 1.0)
-        worth = summed_worth(table, counts, state, action) + self.hope[HOPE]
-        table.q[state, action] = worth / (counts.tries[state, action] + 1)
+        tempered(self.hope, taken)
+        worth = summed_worth(table, counts, state, action) + self.hope[IMAGINED] * self.hope[HOPE]
+        table.q[state, action] = worth / (counts.tries[state, action] + self.hope[IMAGINED])
         return -1 if taken.last else choose(table, moment)
 
     def needs_python(self, step: int) -> bool:
         return is_full(self.counts) or step >= self.due[0]
 
 
-def _model(counts: Counts, offered: Mask, hope: float | None) -> MDP:
+def _model(counts: Counts, offered: Mask, hope: Floats | None) -> MDP:
     """The offered pairs as a model. Whatever a pair's links leave of 1 is a chance of ending."""
     links, weights = counts.links[: counts.used[LINKS]], counts.weights[: counts.used[LINKS]]
     kept = offered[links[:, STATE], links[:, ACTION]]
@@ -70,7 +71,9 @@ def _model(counts: Counts, offered: Mask, hope: float | None) -> MDP:
     pair = np.searchsorted(state * offered.shape[1] + action, source.astype(np.int64) * offered.shape[1] + taken)
     tries, going_on = counts.tries[offered], np.bincount(pair, weights, len(state))
     discount = min(1.0, float((going_on / np.maximum(tries, 1)).max())) or 1.0
-    tries, rewards = tries + (hope is not None), counts.rewards[offered] + (hope or 0.0)
+    rewards = counts.rewards[offered]
+    if hope is not None:
+        tries, rewards = tries + hope[IMAGINED], rewards + hope[IMAGINED] * hope[HOPE]
     ending = 1 - going_on / (tries * discount)
     ends = np.flatnonzero(ending > 1e-12)
     owner = np.append(pair, ends)
@@ -98,7 +101,7 @@ def _solved(model: MDP) -> Solution:
         return stopped.solution  # type: ignore[no-any-return]
 
 
-def _action_values(counts: Counts, offered: Mask, hope: float | None) -> Floats:
+def _action_values(counts: Counts, offered: Mask, hope: Floats | None) -> Floats:
     """-inf for what is not offered. Of tied actions, the solver's is ahead by a rounding: the others may never end."""
     if not offered.any():
         return np.full(offered.shape, -np.inf)
@@ -147,10 +150,10 @@ class ModelBased(HopefulAgent):
             rewards = np.abs(counts.rewards[tried] / counts.tries[tried])
             plain = _action_values(counts, tried & table.allowed, None)
             hope[SCALE] = max(hope[SCALE], rewards.max(initial=0.0), plain.max())
-            hope[HOPE] = 2 * hope[SCALE] or 1.0
+            hope[HOPE] = BOLDNESS * hope[SCALE] or 1.0
         seen = tried.any(axis=1) | (counts.first_in >= 0)
         offered = table.allowed & seen[:, None]
-        table.q[:] = np.where(offered, _action_values(counts, offered, hope[HOPE]), hope[HOPE])
+        table.q[:] = np.where(offered, _action_values(counts, offered, hope), hope[HOPE])
 
     def estimates(self, learner: Counter) -> Floats:
         counts = learner.counts

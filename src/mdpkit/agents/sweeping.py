@@ -18,14 +18,17 @@ from mdpkit.agents.table import Table, choose, visit
 from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.compiling import inline
 
-HOPE, SCALE = 0, 1
+HOPE, SCALE, IMAGINED = range(3)
+# By default a small share of a try is worth many times the scale. So what is untried draws the agent from afar, even
+# past a small sure reward, and one real try takes most of that away.
+BOLDNESS, _SHARE, _SHARE_WITH_ENDS = 20.0, 0.1, 0.025
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class HopefulAgent(Agent):
     """Explores as if each pair had been tried once more, and that try had been worth `optimism`.
 
-    By default that is about twice the largest reward or value so far. What it reports holds no such hope.
+    By default the hope scales with the largest reward or value so far. What it reports holds no such hope.
     """
 
     optimism: float | None = None
@@ -38,8 +41,17 @@ class HopefulAgent(Agent):
             check_number(self.optimism, "optimism", -math.inf)
 
     def first_hope(self, task: Task) -> Floats:
-        """HOPE, and the SCALE that it was set for. Until there is a reward, any hope above 0 acts alike."""
-        return np.array([1.0, 0.0] if self.optimism is None else [task.sign * self.optimism, np.inf])
+        """HOPE, the SCALE that it was set for, and the tries IMAGINED. Before any reward, any hope above 0 will do."""
+        return np.array([1.0, 0.0, _SHARE] if self.optimism is None else [task.sign * self.optimism, np.inf, 1.0])
+
+
+@inline
+def tempered(hope: Floats, taken: Transition) -> bool:
+    """Lower the default hope when an episode first terminates, since hope makes lingering look better than an end."""
+    first = bool(taken.last and taken.discount == 0 and hope[IMAGINED] == _SHARE)
+    if first:
+        hope[IMAGINED] = _SHARE_WITH_ENDS
+    return first
 
 
 def without_untried(q: Floats, counts: Counts) -> Floats:
@@ -71,8 +83,11 @@ class Sweeper(NamedTuple):
             revalue(plan, taken.state, taken.action)
             sweep(plan, taken.state, self.backups)
         scale = max(abs(taken.reward), self.plain_values[taken.state])
-        if scale > 1.5 * self.hope[SCALE]:  # in jumps, since each touches the whole table
-            _raise_hope(self, scale)
+        raised = scale > 1.5 * self.hope[SCALE]  # in jumps, since each touches the whole table
+        if raised:
+            self.hope[HOPE], self.hope[SCALE] = BOLDNESS * scale, scale
+        if tempered(self.hope, taken) or raised:
+            _renew_hope(self)
         return -1 if taken.last else choose(self.table, moment)
 
     def needs_python(self, step: int) -> bool:
@@ -83,13 +98,13 @@ class Sweeper(NamedTuple):
 def _plan(own: Sweeper, hopeful: bool) -> Plan:
     q, values = (own.table.q, own.hopeful_values) if hopeful else (own.plain_q, own.plain_values)
     queue = own.hopeful_queue if hopeful else own.plain_queue
-    return Plan(own.counts, own.table.allowed, q, values, queue, 1.0 if hopeful else 0.0, own.hope[HOPE], own.threshold)
+    imagined = own.hope[IMAGINED] if hopeful else 0.0
+    return Plan(own.counts, own.table.allowed, q, values, queue, imagined, own.hope[HOPE], own.threshold)
 
 
 @inline
-def _raise_hope(own: Sweeper, scale: float) -> None:
+def _renew_hope(own: Sweeper) -> None:
     """Every hopeful value starts again from the new hope, and the queue brings it down to what has been seen."""
-    own.hope[HOPE], own.hope[SCALE] = 2 * scale, scale
     plan = _plan(own, True)
     for state in range(len(plan.values)):
         plan.values[state] = plan.hope
