@@ -5,7 +5,6 @@
 Each figure is the best of several runs, in processor time, once compiled.
 """
 
-import random
 import time
 
 import gymnasium
@@ -84,15 +83,31 @@ def ring(n_states):
     return mk.from_pairs(state, np.tile(np.arange(4), n_states), rows, generator.random(pairs), discount=DISCOUNT)
 
 
-def environment_alone(name):
-    def run(steps):
-        env = gymnasium.make(name)
-        env.reset(seed=0)
-        for action in random.Random(0).choices(range(env.action_space.n), k=steps):
-            if any(env.step(action)[2:4]):
-                env.reset()
+class Tape(gymnasium.Wrapper):
+    """Records an environment's answers, then plays them back, so that its own time can be left out exactly."""
 
-    return run
+    def __init__(self, name):
+        super().__init__(gymnasium.make(name))
+        self.answers = []
+
+    def reset(self, **options):
+        self.answers.append(self.env.reset(**options))
+        return self.answers[-1]
+
+    def step(self, action):
+        self.answers.append(self.env.step(action))
+        return self.answers[-1]
+
+    def rewind(self):
+        answer = iter(self.answers).__next__
+        self.reset, self.step = lambda seed=None: answer(), lambda action: answer()
+        return self
+
+
+def added(name, steps=50_000):
+    tape = Tape(name)
+    ours(tape, AGENT)(steps)
+    return seconds_a_step(lambda steps: ours(tape.rewind(), AGENT)(steps), steps, 5)
 
 
 def main():
@@ -107,8 +122,7 @@ def main():
 
     print("What the agent adds to a step of a Python environment, in microseconds")
     for name in ("FrozenLake8x8-v1", "Taxi-v4", "Blackjack-v1"):
-        together = seconds_a_step(ours(name, mk.QLearning(epsilon=1.0)), 50_000, 5)
-        print(f"  {name}: {1e6 * (together - seconds_a_step(environment_alone(name), 50_000, 5)):.2f}")
+        print(f"  {name}: {1e6 * added(name):.2f}")
 
     print("Nanoseconds a step with 100, 10,000 and 1,000,000 states")
     worlds = [mk.worlds.from_model(ring(n_states)) for n_states in (100, 10_000, 1_000_000)]

@@ -87,7 +87,7 @@ class Live(Knowledge):
 
         `mask` has a 1 for each legal action. `action` overrules the agent, which learns from it as from its own.
         """
-        return self._answer(True, observation, 0.0, False, False, mask, 1.0, 0.0, action)
+        return self.respond(True, observation, 0.0, False, False, mask, 1.0, 0.0, action)
 
     def observe(
         self,
@@ -106,15 +106,9 @@ class Live(Knowledge):
         After `terminated` nothing follows but `final_value`. After `truncated` the state still has its worth.
         What follows is discounted by `discount ** duration`.
         """
-        try:
-            sound = math.isfinite(reward + final_value) and 0 <= duration < math.inf
-        except (TypeError, ValueError, OverflowError):
-            sound = False
-        if not sound:
-            raise ModelError(_explain(reward, duration, final_value, observation))
-        return self._answer(False, observation, reward, terminated, truncated, mask, duration, final_value, action)
+        return self.respond(False, observation, reward, terminated, truncated, mask, duration, final_value, action)
 
-    def _answer(
+    def respond(
         self,
         first: bool,
         observation: Any,
@@ -126,6 +120,13 @@ class Live(Knowledge):
         final_value: float,
         action: Any,
     ) -> Any:
+        """`begin` if `first`, and otherwise `observe`, with the least overhead."""
+        try:
+            sound = math.isfinite(reward + final_value) and 0 <= duration < math.inf
+        except (TypeError, ValueError, OverflowError):
+            sound = False
+        if not sound:
+            raise ModelError(_explain(reward, duration, final_value, observation))
         if self._kernel is None:
             self.ready()
         key = (observation.shape, *observation.ravel().tolist()) if type(observation) is np.ndarray else observation
@@ -139,7 +140,7 @@ class Live(Knowledge):
         elif self._masked:
             self._masked, self._mask[...] = False, True
         taught = -1 if action is None else self.actions.index(action)
-        answer = state, reward, bool(terminated), bool(truncated), duration, final_value
+        answer = state, reward, terminated, truncated, duration, final_value
         while (chosen := self._kernel(self.learner, self.tally, self._mask, first, answer, taught)) == _PAUSED:  # type: ignore[misc]
             self.attend()
         if chosen >= -1:

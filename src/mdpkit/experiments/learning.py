@@ -167,20 +167,19 @@ def _step_by_step(
     counts, steps, episodes, taught = live.tally.counts, live.steps, live.episodes, None
     under_way, length = bool(counts[ACTION] >= 0), int(counts[LENGTH])
     action = live.actions[int(counts[ACTION])] if under_way else None
-    (last_step, last_episode, max_steps), step, observe = budget, stepper.step, live.observe
+    (last_step, last_episode, max_steps), step, respond = budget, stepper.step, live.respond
     stride, due = 1, steps
     while steps < last_step and episodes < last_episode:
         if not under_way:
             (observation, mask), length = stepper.reset(), 0
-            action = live.begin(observation, mask, action=_ask(teach, live, observation, mask, 0) if teach else None)
+            taught = _ask(teach, live, observation, mask, 0) if teach else None
+            action = respond(True, observation, 0.0, False, False, mask, 1.0, 0.0, taught)
         observation, reward, terminated, truncated, mask, duration, value = step(action)
         steps, length = steps + 1, length + 1
         truncated = truncated or length >= max_steps
         if teach:
             taught = None if terminated else _ask(teach, live, observation, mask, length)
-        action = observe(
-            reward, observation, terminated, truncated, mask, duration=duration, final_value=value, action=taught
-        )
+        action = respond(False, observation, reward, terminated, truncated, mask, duration, value, taught)
         if not (under_way := not (terminated or truncated)):
             episodes += 1
         if steps >= due:  # often at first, in case steps are slow
