@@ -15,6 +15,7 @@ from mdpkit.foundations.errors import ModelError, nearest, suggest
 from mdpkit.foundations.files import read_text, suffix
 from mdpkit.model.settings import Settings
 from mdpkit.model.tables import model_columns
+from mdpkit.solvers.solution import Solution
 
 _IMAGES = [".png", ".pgm", ".pbm", ".ppm", ".pnm", ".bmp", ".jpg", ".jpeg", ".gif", ".tif", ".tiff"]
 # Each module has `read(path, **options)` and, but for maps, `write(thing, path, **options)`.
@@ -47,6 +48,8 @@ def save(thing: Any, path: str | os.PathLike[str], **options: Any) -> None:
     """Write a model, a result or a data frame. `.npz` keeps everything. A file is replaced only by a whole one."""
     path = Path(path).expanduser()
     kind = check_destination(path)
+    if kind == "table" and hasattr(thing, "to_frame") and not isinstance(thing, Solution):
+        thing = thing.to_frame()
     is_frame = kind == "table" and hasattr(thing, "iloc") and hasattr(thing, "columns")
     write = import_module(f"mdpkit.formats.{'frames' if is_frame else kind}").write
     check_options(f"{path} is {_NOUNS[kind]}", options, _keywords(write))

@@ -10,15 +10,19 @@ from typing import Annotated, Any
 import typer
 
 import mdpkit
-from mdpkit.cli import convert, evaluate, output, simulate, solve
+from mdpkit.cli import convert, estimate, evaluate, learn, output, simulate, solve
 from mdpkit.cli.declaring import Command, flattened
 from mdpkit.foundations.errors import ModelError, NotConverged
 
 # Typer exports only this one of its parser's errors, and the parser's own module differs between versions.
 _UsageError: Any = typer.BadParameter.__base__
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for _command in (solve.solve, evaluate.evaluate, simulate.simulate, convert.convert):
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 100, "help_option_names": ["-h", "--help"]},
+)
+for _command in (solve.solve, evaluate.evaluate, simulate.simulate, learn.learn, estimate.estimate, convert.convert):
     app.command(cls=Command)(flattened(_command))
 
 

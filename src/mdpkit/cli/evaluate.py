@@ -46,7 +46,7 @@ def evaluate(
         extra |= {key: getattr(chain, key) for key, wanted in (("visits", visits), ("long_run", long_run)) if wanted}
     at_start = {"start_loss": summary.at_start(mdp, extra["loss"])} if loss else {}
     output.save(result, out, extra)
-    notes = [*summary.model_notes(mdp), *summary.solution_notes(result)]
+    notes = [*summary.model_notes(mdp), *summary.policy_notes(policy, mdp.discount), *summary.solution_notes(result)]
     if json:
         return output.show_json(at_start | records.solution_record(result, extra), notes)
     lines = [

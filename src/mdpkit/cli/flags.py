@@ -9,18 +9,26 @@ _KEYWORDS = (
     "discount|minimize|start|terminal|reward|columns|sheet|decimal|encoding|goal|goal_xy|start_xy|moves|slip|slip_to|"
     "wall_penalty|step_reward|robot_radius|resolution|enter_unknown|legend|param|tolerance|max_iterations|"
     "stop_at_change|initial|threads|horizon|terminal_values|average|avoid|sweeps|episodes|steps|max_steps|seed|"
-    "min_count|episode|time|prior"
+    "min_count|episode|time|time_format|prior|earlier|level|resamples|bins|agent|alpha|epsilon|temperature|trace|"
+    "trace_kind|backups|threshold|optimism|growth|maximize|reach|until|teacher|taught_episodes"
 )
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_NAME = rf"{_QUOTED}|[^][{{}}:]+"
 # Whole phrases, which may hold quoted text of their own.
 _PHRASES = {
     rf"columns=\{{'(\w+)': ({_QUOTED})\}}": r"--column \1=\2",
     rf"legend=\{{({_QUOTED}): mk\.Cell\(\.\.\.\)\}}": r"--legend \1=MEANING",
     r"goal=\(row, column\) or goal_xy=\(x, y\)": "--goal ROW,COL or --goal-xy X,Y",
+    r"terminal=\[\]": "--no-terminal",
+    rf"terminal=\[({_NAME})\]": r"--terminal \1",
+    rf"terminal=\{{({_NAME}): ([^}}]+)\}}": r"--terminal \1=\2",
+    r", or give reward= a function of the state, action and next state": "",
+    r"with mdpkit\.worlds\.Binned\(env, bins=10\), or turn it into a Tuple of Discrete": "with --bins 10",
+    r"its range in low= and high=, or its edges in bins=": "its edges in a list, as in --bins '[10, [-1, 0, 1]]'",
     r"reward= in load": "--reward",
     r"terminal= or labels=": "--terminal",
     r"restart=True": "'restart'",
-    r"mdpkit\.(learn|solve)\b": r"'mdpkit \1'",
+    r"mdpkit\.(learn|solve|simulate)\b": r"'mdpkit \1'",
     r", or its \.policy to follow the first step's throughout": "",
     r"the method and max_iterations": "--method and --max-iterations",
 }

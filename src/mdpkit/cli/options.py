@@ -7,9 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
+from mdpkit.cli.parsing import whole
+
 
 def option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+def count(text: str) -> Any:
+    return typer.Option(metavar="N", help=text, rich_help_panel="Run", parser=whole)
 
 
 def argument(metavar: str, text: str) -> Any:
@@ -26,6 +32,9 @@ Source = Annotated[str, argument("SOURCE", SOURCE)]
 Seed = Annotated[int | None, option("Run", "N", "Makes the run repeatable. Default: a fresh one, shown.")]
 Json = Annotated[bool, showing(None, "Print one JSON object.", "--json")]
 Out = Annotated[Path | None, showing("FILE", "Save the policy, as a table or .npz.")]
+MaxSteps = Annotated[int | None, count("Cut an episode after this many.")]
+Bins = Annotated[str | None, option("Run", "N", "Cut continuous observations into bins: a count, or a list.")]
+Average = Annotated[bool, asking(None, "The long-run average.", "--average")]
 Horizon = Annotated[int | None, asking("N", "Count only this many steps.")]
 
 
@@ -97,6 +106,6 @@ class Criterion:
     terminal_values: Annotated[
         Texts, asking("VALUES", "Paid after the last step: a number, a file, or STATE=VALUE repeated.")
     ] = None
-    average: Annotated[bool, asking(None, "The long-run average.", "--average")] = False
+    average: Average = False
     tolerance: Annotated[float | None, solving("X", "The bound wanted. Default: 1e-8 of the median value.")] = None
     threads: Annotated[int | None, solving("N", "Default: one for each core.")] = None

@@ -5,9 +5,12 @@ from __future__ import annotations
 import ast
 import inspect
 import math
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+
+import typer
 
 from mdpkit.foundations.errors import ModelError, suggest
 
@@ -23,6 +26,18 @@ def number(text: str) -> float | None:
     with suppress(ValueError):
         return None if math.isnan(float(text)) else float(text)
     return None
+
+
+def whole(text: str | int) -> int:
+    """A count, which may be long.
+
+    >>> whole("2e6"), whole("2_000"), whole("1,000,000")
+    (2000000, 2000, 1000000)
+    """
+    value = number(re.sub(r",(?=\d{3}(,|$))", "", str(text)))
+    if value is None or not (0 <= value < 2**63 and value.is_integer()):
+        raise typer.BadParameter(f"{text!r} is not a count, such as 5000 or 2e6")
+    return int(value)
 
 
 def assignments(texts: Iterable[str], option: str, example: str) -> dict[str, str]:
@@ -43,10 +58,10 @@ def parameters(texts: Iterable[str] | None) -> dict[str, Any]:
     {'is_slippery': False, 'map_name': '8x8', 'n': 5}
     """
     typed = assignments(texts or [], "--param", "is_slippery=false")
-    return {key.replace("-", "_"): _value(text) for key, text in typed.items()}
+    return {key.replace("-", "_"): literal(text) for key, text in typed.items()}
 
 
-def _value(text: str) -> Any:
+def literal(text: str) -> Any:
     with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return ast.literal_eval(text) if text[:1] in "[({'\"" else int(text)
     return _WORDS.get(text.strip().lower(), text) if number(text) is None else number(text)

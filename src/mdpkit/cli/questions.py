@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpkit.cli import parsing, sources
 from mdpkit.cli.declaring import given
-from mdpkit.cli.options import Criterion, Reading, Target
+from mdpkit.cli.options import Criterion, ModelOptions, Reading, Target
 from mdpkit.foundations.errors import ModelError
 
 if TYPE_CHECKING:
@@ -18,19 +19,28 @@ if TYPE_CHECKING:
 RANDOM = "random"
 
 
+class World(NamedTuple):
+    stepped: Any  # the model if there is one, since that runs compiled, and else the environment
+    mdp: MDP | None
+    time_limit: int | None = None  # an environment's own
+
+
 def asked(source: str, reading: Reading, target: Target) -> MDP:
-    """The model of a source, under `--reach` or `--until` if one is given."""
+    return aimed(lambda model: sources.model(source, dataclasses.replace(reading, model=model)), reading.model, target)
+
+
+def aimed(build: Callable[[ModelOptions], MDP], options: ModelOptions, target: Target) -> MDP:
+    """The model, under `--reach` or `--until` if one is given."""
     if target.reach and target.until:
         raise ModelError("give --reach for a probability or --until for an expected total, not both.")
     if target.avoid and not target.reach:
         raise ModelError("--avoid goes with --reach.")
     if not (target.reach or target.until):
-        return sources.model(source, reading)
-    if reading.model.discount not in (None, 1):
+        return build(options)
+    if options.discount not in (None, 1):
         raise ModelError("--reach and --until are not discounted. Use --horizon to ask about getting there in time.")
     # The aim is that of the question, and says nothing of the source's own numbers.
-    minimize, unaimed = sources.aim(reading.model), dataclasses.replace(reading.model, minimize=None, maximize=None)
-    mdp = sources.model(source, dataclasses.replace(reading, model=unaimed))
+    minimize, mdp = sources.aim(options), build(dataclasses.replace(options, minimize=None, maximize=None))
     if target.reach:
         avoid = _picked(mdp, target.avoid, "--avoid") if target.avoid else None
         return mdp.reach(_picked(mdp, target.reach, "--reach"), avoid=avoid, minimize=bool(minimize))
@@ -39,12 +49,24 @@ def asked(source: str, reading: Reading, target: Target) -> MDP:
     return mdp.until(_picked(mdp, target.until or [], "--until"), minimize=minimize is not False)
 
 
-def world(source: str, reading: Reading, target: Target) -> Any:
-    """The model or, for an environment that has none, the environment."""
-    if not source.startswith(sources.GYM) or given(target) or given(reading.model).keys() - {"discount"}:
-        return asked(source, reading, target)
+def world(source: str, reading: Reading, target: Target, bins: str | None) -> World:
+    """What to take steps in."""
+    if not source.startswith(sources.GYM):
+        if bins is not None:
+            raise ModelError("--bins cuts up the observations of a Gymnasium environment. Leave it out.")
+        return World(mdp := asked(source, reading, target), mdp)
+    from mdpkit.model.environments import from_gymnasium
+    from mdpkit.worlds.binning import Binned
+
     env = sources.environment(source, reading)
-    return sources.model_of(env, reading.model.discount) or env
+    time_limit, env = env.spec.max_episode_steps, env if bins is None else Binned(env, parsing.literal(bins))
+    try:
+        from_gymnasium(env)
+    except ModelError:
+        for name in sorted(given(target, reading.model).keys() - {"discount"}):
+            raise ModelError(f"{source} has no model, to which {name}= could apply. Leave it out.") from None
+        return World(env, None, time_limit)
+    return World(mdp := asked(source, reading, target), mdp, time_limit)
 
 
 def worded(target: Target) -> str:
@@ -97,7 +119,7 @@ def _saved(text: str, part: str, read_table: Any) -> Any:
     if files.format_of(path, {}) == "archive":
         if not hasattr(saved := files.load(path), part):
             raise ModelError(f"{path} holds no {part}. Give a file that solve wrote with --out.")
-        return saved
+        return saved.values if part == "values" and not hasattr(saved, "error_bound") else saved  # a run's are bare
     with files.accessing(path, "read"):
         return read_table(path)
 

@@ -6,7 +6,20 @@ from pathlib import Path
 from typing import Annotated
 
 from mdpkit.cli import output, questions
-from mdpkit.cli.options import POLICY, Horizon, Json, Reading, Seed, Source, Target, argument, option, showing
+from mdpkit.cli.options import (
+    POLICY,
+    Bins,
+    Horizon,
+    Json,
+    MaxSteps,
+    Reading,
+    Seed,
+    Source,
+    Target,
+    argument,
+    count,
+    showing,
+)
 from mdpkit.foundations.errors import ModelError, check_count
 
 
@@ -16,9 +29,10 @@ def simulate(
     *,
     json: Json = False,
     out: Annotated[Path | None, showing("FILE", "Save every step, as a table.")] = None,
-    episodes: Annotated[int, option("Run", "N", "Default: 1000.")] = 1000,
-    max_steps: Annotated[int | None, option("Run", "N", "Cut an episode after this many.")] = None,
+    episodes: Annotated[int, count("Default: 1000.")] = 1000,
+    max_steps: MaxSteps = None,
     seed: Seed = None,
+    bins: Bins = None,
     horizon: Horizon = None,
     target: Target,
     reading: Reading,
@@ -31,8 +45,7 @@ def simulate(
     output.check_out(out, [source, policy], ("table",))
     check_count(horizon, "horizon", 1)
     check_count(max_steps, "max_steps", 1)
-    world = questions.world(source, reading, target)
-    mdp = world if isinstance(world, api.MDP) else None
+    world, mdp, _ = questions.world(source, reading, target, bins)
     if mdp is not None:
         followed = api.solve(mdp, horizon=horizon) if policy is None else questions.policy(policy, [mdp])
     elif policy is not None:
@@ -57,6 +70,7 @@ def simulate(
     if out is not None:
         api.save(result.trajectories, out)
     notes = [*([] if mdp is None else summary.model_notes(mdp)), *display.simulation_notes(result)]
+    notes += summary.policy_notes(followed, result.discount)
     if json:
         return output.show_json(display.simulation_record(result), notes)
     lines = display.simulation_lines(result, mdp, source, policy or "the optimal one", questions.worded(target))

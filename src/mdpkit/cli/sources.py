@@ -53,17 +53,6 @@ def environment(source: str, reading: Reading) -> Any:
     return env
 
 
-def model_of(env: Any, discount: float | None) -> MDP | None:
-    """An environment's model, if it publishes one that tells the whole story."""
-    from mdpkit.model.environments import from_gymnasium
-
-    try:
-        mdp = from_gymnasium(env)
-    except ModelError:
-        return None
-    return mdp.replace(discount=discount)
-
-
 def aim(options: ModelOptions) -> bool | None:
     """Whether to minimise, if that was said."""
     if options.minimize and options.maximize:
@@ -71,11 +60,11 @@ def aim(options: ModelOptions) -> bool | None:
     return False if options.maximize else options.minimize
 
 
-def with_settings(build: Callable[..., MDP], options: ModelOptions) -> MDP:
+def with_settings(build: Callable[..., MDP], options: ModelOptions, names: Callable[[], Names] | None = None) -> MDP:
     """Build with the options that every model takes.
 
     A builder needs the names of states before anyone knows their types. So the likeliest reading is tried first, and
-    if it fails, the model is built without them to learn its names.
+    if it fails, the model is built without them to learn its names, unless `names` gives them.
     """
     try:
         return build(**_settings(options, None))
@@ -83,7 +72,7 @@ def with_settings(build: Callable[..., MDP], options: ModelOptions) -> MDP:
         if not (options.start or options.terminal):
             raise
         try:
-            states = build().states
+            states = names() if names else build().states
         except ModelError:
             raise error from None
     return build(**_settings(options, states))
@@ -105,7 +94,8 @@ def _settings(options: ModelOptions, states: Names | None) -> dict[str, Any]:
         settings["start"] = {state: 1 / len(shares) if share is None else share for state, share in shares.items()}
     if options.terminal:
         values = parsing.weighted_states(options.terminal, "--terminal", states)
-        settings["terminal"] = {state: value or 0.0 for state, value in values.items()}
+        bare = set(values.values()) == {None}
+        settings["terminal"] = list(values) if bare else {state: value or 0.0 for state, value in values.items()}
     return {name: value for name, value in settings.items() if value is not None}
 
 

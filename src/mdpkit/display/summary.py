@@ -47,6 +47,11 @@ def quantity(mdp: MDP, horizon: int | None, average: bool, target: str) -> str:
     return f"expected total {payoff}{until}{f' over {steps}' if horizon else ''}, {discount}"
 
 
+def question_fact(solution: Solution, target: str, evaluated: bool = False) -> tuple[str, str]:
+    whose = "its" if evaluated else "the least" if solution.mdp.minimize else "the greatest"
+    return "Question", f"{whose} {quantity(solution.mdp, solution.horizon, solution.bias is not None, target)}"
+
+
 def start_fact(mdp: MDP, value: str) -> tuple[str, str]:
     possible = np.flatnonzero(mdp.start)
     if len(possible) == 1:
@@ -68,7 +73,6 @@ def answer(
     `relative` says that the start value is also right to 1e-6 of itself.
     """
     mdp, bound, value = solution.mdp, solution.error_bound, solution.start_value
-    asked = quantity(mdp, solution.horizon, solution.bias is not None, target)
     method = f"{solution.method}, {counted(solution.iterations, 'iteration')}"
     shown = figure(value, min(bound, 1e-6 * abs(value)) if relative else bound)
     if sweeps is not None:
@@ -76,13 +80,10 @@ def answer(
             f"{counted(sweeps, 'sweep')} from 0; the bound is the gap to the true values",
             figure(value, 0, 7),
         )
-    if policy is None:
-        question = [("Question", f"the {'least' if mdp.minimize else 'greatest'} {asked}")]
-    else:
-        question = [("Policy", policy), ("Question", f"its {asked}")]
     return facts(
         [
-            *question,
+            *([] if policy is None else [("Policy", policy)]),
+            question_fact(solution, target, policy is not None),
             start_fact(mdp, shown),
             ("Error bound", f"{upward(bound)}, proven for every state" if bound < math.inf else "none could be proven"),
             ("Method", method),
@@ -113,6 +114,12 @@ def lost_in_table(mdp: MDP) -> list[str]:
     return [f"A table holds only outcomes, so it leaves out {lost}. An .npz file keeps everything."] if lost else []
 
 
+def policy_notes(policy: object, discount: float) -> list[str]:
+    """A saved policy knows the discount that it was made for, which is easy to forget to give again."""
+    own = getattr(policy, "discount", getattr(getattr(policy, "mdp", None), "discount", discount))
+    return [] if own == discount else [f"The policy was made for discount {own}, and is scored here at {discount}."]
+
+
 def solution_notes(solution: Solution) -> list[str]:
     mdp, infinite = solution.mdp, np.count_nonzero(np.isinf(solution.values))
     if not infinite:
@@ -125,18 +132,23 @@ def solution_notes(solution: Solution) -> list[str]:
     return [note]
 
 
-def policy_lines(solution: Solution, screen: Screen, extra: Mapping[str, Floats] | None = None) -> list[str]:
-    """The policy: drawn for a small map, followed for a large one, and otherwise listed, with `extra` columns."""
+def policy_lines(
+    solution: Solution, screen: Screen, extra: Mapping[str, Floats] | None = None, *, ranked: bool = True
+) -> list[str]:
+    """The policy: drawn for a small map, followed for a large one, and otherwise listed, with `extra` columns.
+
+    With `ranked`, a long list is cut down to the states that are highest in the first of those.
+    """
     mdp, grid = solution.mdp, solution.mdp.grid
     heading = "Policy" if (solution.horizon or 1) == 1 else f"Policy for the first of {solution.horizon:,} steps"
     if grid is None or mdp.states != grid.cells or solution.probabilities is not None or extra:
-        return [f"{heading}:", *_listed(solution, extra or {})]
+        return [f"{heading}:", *_listed(solution, extra or {}, ranked)]
     lines = []
     if drawn_width(grid) <= screen.width and grid.shape[0] <= _MOST_DRAWN_ROWS:
         lines = [f"{heading}:", *arrows(solution, ascii_only=screen.ascii_only).split("\n"), ""]
     if solution.horizon is None:  # a route would follow the first step's moves throughout
         return [*lines, *route(solution).summary().split("\n")]
-    return lines[:-1] or [f"{heading}:", *_listed(solution, {})]
+    return lines[:-1] or [f"{heading}:", *_listed(solution, {}, False)]
 
 
 def shortlist(weights: Floats) -> Sequence[int]:
@@ -148,16 +160,16 @@ def shortlist(weights: Floats) -> Sequence[int]:
     return sorted(chosen[:_SHORT_LIST].tolist())
 
 
-def _listed(solution: Solution, extra: Mapping[str, Floats]) -> list[str]:
+def _listed(solution: Solution, extra: Mapping[str, Floats], ranked: bool) -> list[str]:
     mdp = solution.mdp
-    ranked_by = next(iter(extra), None)
+    ranked_by = next(iter(extra), None) if ranked else None
     shown = shortlist(mdp.start if ranked_by is None else extra[ranked_by])
     rows = [
         [
             name(mdp.states[state]),
             _choice(solution, state),
             figure(solution.values[state], solution.error_bound, 7),
-            *(f"{column[state]:.5g}" for column in extra.values()),
+            *("" if np.isnan(column[state]) else f"{column[state]:.5g}" for column in extra.values()),
         ]
         for state in shown
     ]

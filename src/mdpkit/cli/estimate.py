@@ -1,0 +1,88 @@
+"""`mdpkit estimate`."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from mdpkit.cli import output, questions, sources
+from mdpkit.cli.declaring import given
+from mdpkit.cli.options import Average, Json, ModelOptions, TableOptions, Target, argument, option, showing
+from mdpkit.foundations.errors import ModelError
+
+_log, _sure = partial(option, "Log"), partial(option, "Intervals")
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    episode: Annotated[str | None, _log("HEADER", "The column that says which rows belong together.")] = None
+    time: Annotated[str | None, _log("HEADER", "The column that puts them in order.")] = None
+    time_format: Annotated[str | None, _log("FORM", "Such as %d/%m/%Y, if dates could be read two ways.")] = None
+    reward: Annotated[str | None, _log("HEADER", "The column of rewards.")] = None
+    min_count: Annotated[int | None, _log("N", "The steps that an action needs in a state. Default: 1.")] = None
+    prior: Annotated[float | None, _log("X", "A count that every next state starts with.")] = None
+
+
+@dataclass(frozen=True)
+class IntervalOptions:
+    level: Annotated[float | None, _sure("X", "Default: 0.95.")] = None
+    resamples: Annotated[int | None, _sure("N", "Default: 200. With 0 there are no intervals.")] = None
+    seed: Annotated[int | None, _sure("N", "Default: 0.")] = None
+
+
+def estimate(
+    log: Annotated[str, argument("LOG", "A table with a row for each step: state, action, reward and next state.")],
+    *,
+    json: Json = False,
+    out: Annotated[Path | None, showing("FILE", "Save the policy as a table, or with its model as .npz.")] = None,
+    columns: LogOptions,
+    no_terminal: Annotated[bool, _log(None, "No state ends an episode.", "--no-terminal")] = False,
+    earlier: Annotated[str | None, _log("FILE", "Add the counts in an .npz file from an earlier --out.")] = None,
+    intervals: IntervalOptions,
+    target: Target,
+    average: Average = False,
+    model: ModelOptions,
+    table: TableOptions,
+) -> None:
+    """Estimate a model from a log, solve it, and say how sure that is."""
+    from mdpkit import api
+    from mdpkit.api import files
+    from mdpkit.display import estimates, summary
+
+    output.check_out(out, [log])
+    if no_terminal and model.terminal:
+        raise ModelError("give --terminal or --no-terminal, not both.")
+    if intervals.resamples == 0 and len(given(intervals)) > 1:
+        raise ModelError("with --resamples 0 there are no intervals. Leave out --level and --seed.")
+    options = given(columns) | sources.table_options(table)
+    if earlier is not None:
+        options["earlier"] = _earlier(earlier)
+    if no_terminal:
+        options["terminal"] = []
+    if target.reach and columns.reward is None:  # a probability needs no rewards, so the log may have none
+        options["reward"] = lambda state, action, next_state: 0.0
+
+    def build(**settings: Any) -> api.MDP:
+        with files.accessing(Path(log), "read"):
+            return api.estimate(log, **options | settings)
+
+    def names() -> Any:
+        return build(terminal=[]).counts.states
+
+    mdp = questions.aimed(lambda settings: sources.with_settings(build, settings, names), model, target)
+    sure = None if intervals.resamples == 0 else api.confidence(mdp, average=average, **given(intervals))
+    best = api.solve(mdp, average=average) if sure is None else sure.solution
+    output.save(best, out, estimates.wins(sure))
+    notes = [*summary.model_notes(mdp), *summary.solution_notes(best), *estimates.caveats(sure)]
+    if json:
+        return output.show_json(estimates.estimate_record(best, sure), notes)
+    return output.show(estimates.estimate_lines(best, sure, log, questions.worded(target)), notes, out)
+
+
+def _earlier(name: str) -> Any:
+    from mdpkit import api
+
+    saved = api.load(name) if name.lower().endswith(".npz") else None
+    if getattr(mdp := getattr(saved, "mdp", saved), "evidence", None) is None:
+        raise ModelError(f"{name} holds no counts. Give an .npz file that estimate wrote with --out.")
+    return mdp

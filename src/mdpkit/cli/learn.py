@@ -1,0 +1,90 @@
+"""`mdpkit learn`."""
+
+import dataclasses
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mdpkit.cli import output, questions, sources
+from mdpkit.cli.agents import AgentOptions, agent_of
+from mdpkit.cli.declaring import given
+from mdpkit.cli.options import Bins, Json, MaxSteps, Reading, Seed, Source, Target, count, option, showing
+from mdpkit.foundations.errors import ModelError, NotConverged
+
+_STEPS_IN_A_MODEL, _STEPS_ELSEWHERE = 1_000_000, 100_000
+
+
+def learn(
+    source: Source,
+    *,
+    json: Json = False,
+    out: Annotated[Path | None, showing("FILE", "Save the run as .npz, or its policy as a table.")] = None,
+    steps: Annotated[int | None, count("Default: 1e6 in a model, and 1e5 without one.")] = None,
+    episodes: Annotated[int | None, count("Stop after this many.")] = None,
+    max_steps: MaxSteps = None,
+    seed: Seed = None,
+    resume: Annotated[str | None, option("Run", "FILE", "Go on from a run that was saved as .npz.")] = None,
+    teacher: Annotated[str | None, option("Run", "POLICY", "It acts in the first episodes.")] = None,
+    taught_episodes: Annotated[int | None, count("How many those are.")] = None,
+    bins: Bins = None,
+    settings: AgentOptions,
+    reading: Reading,
+) -> None:
+    """Learn a policy by trial, and score it if there is a model."""
+    from mdpkit import api
+    from mdpkit.display import learnt, summary
+
+    output.check_out(out, [source, teacher])
+    if (teacher is None) != (not taught_episodes):
+        raise ModelError("--teacher and --taught-episodes go together.")
+    agent = agent_of(settings) if resume is None else _saved_run(resume, settings)
+    if resume is not None and reading.model.discount is None:
+        reading = dataclasses.replace(reading, model=dataclasses.replace(reading.model, discount=agent.discount))
+    if source.startswith(sources.GYM) and reading.model.discount is None:
+        raise ModelError("a Gymnasium environment has no discount of its own. Give one, such as --discount 0.99.")
+    world, mdp, time_limit = questions.world(source, reading, Target(), bins)
+    if steps is None and episodes is None:
+        steps = _STEPS_ELSEWHERE if mdp is None else _STEPS_IN_A_MODEL
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "learning was interrupted")  # the summary says so
+        run = api.learn(
+            world,
+            agent,
+            steps=steps,
+            episodes=episodes,
+            seed=seed,
+            discount=reading.model.discount,
+            teacher=teacher and questions.policy(teacher, [] if mdp is None else [mdp]),
+            taught_episodes=taught_episodes or 0,
+            max_steps=time_limit if max_steps is None else max_steps,
+        )
+    output.save(run, out)
+    notes, score = [] if mdp is None else summary.model_notes(mdp), None
+    if run.interrupted:
+        notes.append(learnt.INTERRUPTED)
+    elif mdp is None:
+        notes.append(learnt.NO_MODEL)
+    else:
+        try:
+            score = learnt.Score(api.evaluate(mdp, run), api.solve(mdp))
+        except (ModelError, NotConverged) as error:
+            notes.append(f"The policy was not scored: {error}")
+    if json:
+        output.show_json(learnt.run_record(run, score), notes)
+    else:
+        output.show(learnt.run_lines(run, score, source, output.screen()), notes, out)
+    if run.interrupted:
+        raise typer.Exit(130)
+
+
+def _saved_run(name: str, settings: AgentOptions) -> Any:
+    from mdpkit import api
+
+    for key in given(settings):
+        raise ModelError(f"a saved run goes on with its own agent and settings. Leave out {key}=.")
+    run = api.load(name) if name.lower().endswith(".npz") else None
+    if not isinstance(run, api.Run | api.Live):
+        raise ModelError(f"{name} holds no run. Give an .npz file that learn wrote with --out.")
+    return run

@@ -1,0 +1,59 @@
+"""What a log supports, as text and as plain data."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from mdpkit.display.records import solution_record
+from mdpkit.display.summary import Screen, model_fact, policy_lines, question_fact, start_fact
+from mdpkit.display.wording import counted, facts
+from mdpkit.experiments.confidence import CONFOUNDING, Confidence, Interval
+from mdpkit.foundations.arrays import Floats
+from mdpkit.model.coverage import FEW
+from mdpkit.solvers.solution import Solution
+
+
+def wins(sure: Confidence | None) -> dict[str, Floats]:
+    """A further column for the policy: how often its action won."""
+    return {} if sure is None else {"wins": sure.agreement}
+
+
+def caveats(sure: Confidence | None) -> list[str]:
+    if sure is None:
+        return ["The values are of the data that chose the policy, so they flatter it.", CONFOUNDING]
+    thin = [f"Resamples with too little data for a score widen the intervals: {sure.unscored:,} of {sure.resamples:,}."]
+    return [*thin[: sure.unscored], sure.caveat]
+
+
+def estimate_lines(best: Solution, sure: Confidence | None, title: str, target: str) -> list[str]:
+    mdp, seen = best.mdp, best.mdp.coverage
+    pairs = [
+        ("Log", f"{title}, {counted(seen.steps, 'step')} ({seen.used:,} used), {counted(seen.episodes, 'episode')}"),
+        model_fact(mdp, "estimated"),
+        (
+            "Coverage",
+            f"{counted(seen.pairs, 'pair')} of state and action, {seen.rare_pairs:,} with under {FEW} steps; "
+            f"{seen.untried_pairs:,} more were never tried, and so are unavailable",
+        ),
+        question_fact(best, target),
+        ("Fitted value", start_fact(mdp, f"{best.start_value:.6g}")[1]),
+    ]
+    lines = facts(pairs)
+    if sure is not None:
+        heading = f"{100 * sure.level:g}% intervals, from {sure.resamples:,} resamples of {sure.units}:"
+        scores = {"Policy": sure.value, "As logged": sure.observed, "Gain": sure.gain}
+        lines += ["", heading, *facts([(f"  {label}", _range(score)) for label, score in scores.items()])]
+    return [*lines, "", *policy_lines(best, Screen(), wins(sure), ranked=False)]
+
+
+def _range(score: Interval) -> str:
+    return f"{score.estimate:.5g} ({score.low:.5g} to {score.high:.5g})"
+
+
+def estimate_record(best: Solution, sure: Confidence | None) -> dict[str, Any]:
+    seen = best.mdp.coverage
+    coverage = {part.name: getattr(seen, part.name) for part in dataclasses.fields(seen) if part.name != "evidence"}
+    record: dict[str, Any] = {key: sure and getattr(sure, key)._asdict() for key in ("value", "observed", "gain")}
+    record |= {key: sure and getattr(sure, key) for key in ("level", "resamples", "unscored", "seed")}
+    return record | {"caveat": CONFOUNDING, "coverage": coverage} | solution_record(best, wins(sure))

@@ -1,0 +1,85 @@
+"""A learning run, as text and as plain data."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.display.records import by_state
+from mdpkit.display.summary import Screen, model_fact, policy_lines, quantity, shortlist, start_fact
+from mdpkit.display.wording import columns, counted, facts, figure, name
+from mdpkit.experiments.run import Run
+from mdpkit.solvers.solution import Solution
+
+INTERRUPTED = "Learning was interrupted, and the policy was not scored. This is what had been learnt by then."
+NO_MODEL = "There is no model, so the policy cannot be scored exactly. Save the run, and try it with mdpkit.simulate."
+_RECENT = 100  # episodes
+
+
+class Score(NamedTuple):
+    learnt: Solution  # the true values of the greedy policy
+    best: Solution
+
+    @property
+    def loss(self) -> float:
+        gap = self.best.mdp.sign * (self.best.start_value - self.learnt.start_value)
+        return gap if gap > self.best.error_bound + self.learnt.error_bound else 0.0
+
+
+def run_lines(run: Run, score: Score | None, title: str, screen: Screen) -> list[str]:
+    recent, size = run.returns[-_RECENT:], f"{counted(len(run.states), 'state')}, {counted(len(run.actions), 'action')}"
+    pairs = [
+        ("World", f"{title}, {size}") if run.mdp is None else model_fact(run.mdp, title),
+        ("Agent", f"{run.agent!r}, discount {run.discount}, seed {run.seed}"),
+        ("Experience", f"{counted(run.steps, 'step')}, {counted(run.episodes, 'whole episode')}, {run.seconds:.1f} s"),
+    ]
+    if len(recent):
+        pairs.append(
+            ("Exploring", f"a mean return of {recent.mean():.4g} in the last {counted(len(recent), 'episode')}")
+        )
+    if score is None:
+        return [*facts(pairs), "", "Policy, with the agent's own estimates:", *_listed(run)]
+    mdp, learnt, best = score.best.mdp, score.learnt, score.best
+    relative = 0 < score.loss < np.inf and 0 < abs(best.start_value) < np.inf
+    share = f" ({100 * score.loss / abs(best.start_value):.3g}% of the optimum)" if relative else ""
+    pairs += [
+        ("Question", f"the learnt policy's exact {quantity(mdp, None, False, '')}"),
+        start_fact(mdp, figure(learnt.start_value, learnt.error_bound)),
+        ("Optimum", figure(best.start_value, best.error_bound)),
+        ("Loss", f"{score.loss:.4g}{share}"),
+    ]
+    return [*facts(pairs), "", *policy_lines(learnt, screen)]
+
+
+def _listed(run: Run) -> list[str]:
+    visits, policy, values = run.visits.sum(axis=1), run.policy, run.values
+    rows = [
+        [
+            name(run.states[state]),
+            name(run.actions[policy[state]]) if policy[state] >= 0 else "(terminal)",
+            f"{values[state]:.4g}",
+            f"{visits[state]:,}",
+        ]
+        for state in shortlist(visits)
+    ]
+    more = len(visits) - len(rows)
+    rest = [f"  ... and {more:,} more states, none visited more often"] if more else []
+    return [*columns(["state", "action", "value", "visits"], rows, 2), *rest]
+
+
+def run_record(run: Run, score: Score | None) -> dict[str, Any]:
+    """`start_value` is the exact value of the greedy policy, and `estimates` are the agent's own."""
+    keys = ("steps", "episodes", "seed", "discount", "minimize", "seconds", "interrupted")
+    return {
+        "start_value": score and score.learnt.start_value,
+        "error_bound": score and score.learnt.error_bound,
+        "optimal_value": score and score.best.start_value,
+        "loss": score and score.loss,
+        "recent_return": run.returns[-_RECENT:].mean() if run.episodes else None,
+        "agent": repr(run.agent),
+        **{key: getattr(run, key) for key in keys},
+        "n_states": len(run.states),
+        "n_actions": len(run.actions),
+        **by_state(run.states, {"estimates": run.values, "visits": run.visits.sum(axis=1)}, run.actions, run.policy),
+    }
