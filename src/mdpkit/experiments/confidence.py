@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
@@ -86,49 +85,53 @@ def confidence(
     """Solve a model that came from `estimate`, and say how sure the answer is.
 
     Each resample draws whole episodes, chooses a policy on them, and scores it on the episodes that were not drawn.
-    That gives the estimate and the cautious end of each interval. Hidden confounding is not covered.
+    So luck in the choosing does not flatter the value or the gain. Hidden confounding is not covered.
 
     >>> import mdpkit as mk
     >>> log = {"state": "ill", "action": ["rest", "pill"] * 30, "reward": [1, 3] * 30, "next": "well", "done": True}
-    >>> confidence(mk.estimate(log), resamples=20).value
+    >>> confidence(mk.estimate(log), resamples=40).value
     Interval(estimate=3.0, low=3.0, high=3.0)
     """
     if not isinstance(mdp, MDP) or mdp.evidence is None:
         raise ModelError(f"confidence needs the counts of a log, and {mdp!r:.90} has none. Build it with estimate.")
     if not isinstance(level, Real) or not 0 < level < 1:
         raise ModelError(f"the level must be between 0 and 1, such as 0.95, not {level!r}.")
-    check_count("None" if resamples is None else resamples, "resamples", 20)
+    check_count("None" if resamples is None else resamples, f"at level {level}, resamples", _fewest(level))
     seed, best = check_seed(seed), solve(mdp, average=average)
     source, random = Resampler(mdp, mdp.evidence), np.random.default_rng(seed)
 
-    def score(sample: Sample, policy: Callable[[Sample], Policy]) -> float:
+    whole = source.drawn(np.ones(source.units))
+
+    def score(sample: Sample, policy: Policy) -> float:
         """As a reward to maximise, or NaN."""
         with suppress(ModelError, NotConverged):  # at discount 1, a resample may have no way to end
             if sample.mdp.start.any():
-                return mdp.sign * evaluate(sample.mdp, policy(sample), average=average).start_value
+                return mdp.sign * evaluate(sample.mdp, policy, average=average).start_value
         return np.nan
 
-    def following(actions: Integers) -> Callable[[Sample], Policy]:
-        return lambda sample: _or_any(sample, actions, random)
-
-    wins, scores = np.zeros((mdp.n_states, mdp.n_actions)), np.full((4, resamples), np.nan)
+    wins, scores = np.zeros((mdp.n_states, mdp.n_actions)), np.full((3, resamples), np.nan)
     with Progress() as progress:
         for number in range(resamples):
             progress.show("Resample {:,} of {:,}", number + 1, resamples)
             weight = np.bincount(random.integers(source.units, size=source.units), minlength=source.units) * 1.0
-            drawn, rest = source.sample(weight, mdp.evidence.min_count), source.sample((weight == 0) * 1.0, 1)
+            drawn, rest = source.drawn(weight), source.held_out(weight)
+            scores[2, number] = score(drawn, _behaviour(drawn, drawn.tried))
             with suppress(ModelError, NotConverged):
                 chosen = solve(drawn.mdp, average=average).policy
                 wins[chosen >= 0, chosen[chosen >= 0]] += 1
-                scores[:2, number] = score(rest, following(chosen)), score(rest, _behaviour)
-            scores[2:, number] = score(drawn, following(best.policy)), score(drawn, _behaviour)
+                scores[0, number] = score(rest, _or_stand_in(rest, chosen, whole.tried, random))
+                scores[1, number] = score(rest, _behaviour(rest, whole.tried))
 
-    held_out, fitted = scores[:2], scores[2:]
-    value = _interval(held_out[0], fitted[0], level)
-    observed = _interval(fitted[1], fitted[1], level)
-    observed = observed._replace(estimate=score(source.sample(np.ones(source.units), 1), _behaviour))
     with np.errstate(invalid="ignore"):
-        gain = _interval(held_out[0] - held_out[1], fitted[0] - fitted[1], level)
+        value, gain, observed = (_interval(each, level) for each in (scores[0], scores[0] - scores[1], scores[2]))
+    observed = observed._replace(estimate=score(whole, _behaviour(whole, whole.tried)))
+    fitted = mdp.sign * best.start_value
+    allowance = _allowance(fitted, value.estimate, observed.estimate)
+    # A held-out model has few steps, and may so have a cheap loop with no way out. Nothing is put above the fit for it.
+    value, gain = (
+        Interval(min(each.estimate, fit), min(each.low, fit), each.high + allowance)
+        for each, fit in ((value, fitted), (gain, fitted - observed.estimate))
+    )
     if mdp.minimize:
         value, observed = (Interval(0 - each.estimate, 0 - each.high, 0 - each.low) for each in (value, observed))
     units = f"{source.units:,} {'episodes' if source.whole else 'stretches of rows (there are too few episodes)'}"
@@ -136,32 +139,48 @@ def confidence(
     return Confidence(best, value, observed, gain, wins / resamples, float(level), resamples, unscored, units, seed)
 
 
-def _behaviour(sample: Sample) -> Policy:
-    store = sample.mdp.store
-    return Policy(np.where(store.terminal, -1, store.first_choice[:-1].view(np.int32)), shares(store, sample.tried))
+def _fewest(level: float) -> int:
+    """With fewer resamples, even the extremes would not span the interval."""
+    return int(np.ceil(2 / (1 - level) - 1 - 1e-9))
 
 
-def _or_any(sample: Sample, actions: Integers, random: np.random.Generator) -> Policy:
-    """`actions` where the sample has data on them. Elsewhere another stands in, likelier the more seldom it was tried.
-
-    Falling back on the logged behaviour would flatter: a seldom tried action is often one that was avoided.
-    """
+def _behaviour(sample: Sample, usual: Floats) -> Policy:
+    """The sample's own behaviour, or the `usual` tries in a state where it has none."""
     store, state = sample.mdp.store, sample.mdp.store.state
-    rank = np.where(np.isfinite(store.reward), random.exponential(size=len(state)) * sample.tried, np.inf)
-    rank[store.action == actions[state]] = -1.0
-    choice, live = np.full(sample.mdp.n_states, -1, np.int32), ~store.terminal
+    visited = np.bincount(state, sample.tried * np.isfinite(store.reward))[state] > 0
+    some_choice = np.where(store.terminal, -1, store.first_choice[:-1].view(np.int32))
+    return Policy(some_choice, shares(store, np.where(visited, sample.tried, usual)))
+
+
+def _or_stand_in(rest: Sample, actions: Integers, tried: Floats, random: np.random.Generator) -> Policy:
+    """`actions`, where the held-out data speaks of them. Elsewhere another stands in: the rarer, the likelier.
+
+    The action's own steps would flatter it, since they chose it. So would the logged behaviour, since an action that
+    was seldom tried is often one that was avoided.
+    """
+    store, state = rest.mdp.store, rest.mdp.store.state
+    rank, chosen = random.exponential(size=len(state)) * tried, store.action == actions[state]
+    rank[chosen] = np.where(rest.informed[chosen], -1.0, np.finfo(float).max)
+    rank[~np.isfinite(store.reward)] = np.inf
+    choice, live = np.full(rest.mdp.n_states, -1, np.int32), ~store.terminal
     choice[live] = np.lexsort((rank, state))[store.first_choice[:-1][live]]
     return Policy(choice)
 
 
-def _interval(held_out: Floats, fitted: Floats, level: float) -> Interval:
-    """Held-out scores are of policies chosen on less data, so they lean low. The top end also allows for the fit."""
+def _interval(scores: Floats, level: float) -> Interval:
+    """The median and the percentiles. A missing score counts against both ends."""
+    ordered = np.sort(scores[~np.isnan(scores)]).tolist()
+    skipped = int((1 - level) / 2 * (len(scores) + 1) + 1e-9) - 1 - (len(scores) - len(ordered))
+    middle = ordered[(len(ordered) - 1) // 2] if ordered else np.nan
+    return Interval(middle, -np.inf, np.inf) if skipped < 0 else Interval(middle, ordered[skipped], ordered[~skipped])
 
-    def end(scores: Floats, share: float, unscored: float) -> float:
-        ordered = np.sort(np.where(np.isnan(scores), unscored, scores))
-        rank = max(int(share * (len(ordered) + 1) + 1e-9), 1)
-        return float(ordered[rank - 1 if unscored < 0 else -rank])
 
-    tail, scored = (1 - level) / 2, held_out[~np.isnan(held_out)]
-    middle = float(np.quantile(scored, 0.5, method="lower")) if len(scored) else np.nan
-    return Interval(middle, end(held_out, tail, -np.inf), max(end(held_out, tail, np.inf), end(fitted, tail, np.inf)))
+def _allowance(fitted: float, held_out: float, observed: float) -> float:
+    """How much better a policy may be for being chosen on all the episodes, and not on the 63% in a resample.
+
+    This is the .632+ rule of Efron and Tibshirani (1997). It gives nothing where choosing gains nothing on other data.
+    """
+    if not -np.inf < observed < held_out < fitted < np.inf:
+        return 0.0
+    overfitting = (fitted - held_out) / (fitted - observed)
+    return (1 - 0.632 / (1 - 0.368 * overfitting)) * (fitted - held_out)

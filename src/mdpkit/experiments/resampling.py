@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, offsets, owners
+from mdpkit.foundations.arrays import Floats, Mask, offsets, owners
 from mdpkit.model.evidence import Evidence, filled
 from mdpkit.model.mdp import MDP
 from mdpkit.model.rows import expectations
@@ -21,6 +21,7 @@ _STRETCHES = 100
 class Sample(NamedTuple):
     mdp: MDP  # with all the original's states: those that are unknown here have no choices, and nothing enters them
     tried: Floats  # by choice: how often it was taken
+    informed: Mask  # by choice: whether its numbers come from this sample
 
 
 class Resampler:
@@ -50,11 +51,21 @@ class Resampler:
         began = evidence.start()
         self._logged_start = self.whole and began.any() and np.allclose(began / began.sum(), mdp.start, 1e-12, 0)
 
-    def sample(self, weight: Floats, min_count: int) -> Sample:
-        """The model of the log in which each unit occurs `weight` times. Its start is all 0 if none is known."""
+    def drawn(self, weight: Floats) -> Sample:
+        """What `estimate` makes of the log in which each unit occurs `weight` times."""
+        return self._sample(weight, self.evidence.min_count, borrow=False)
+
+    def held_out(self, weight: Floats) -> Sample:
+        """The model of the units not drawn. It has all the original's choices: any it has no step for is unchanged."""
+        return self._sample((weight == 0) * 1.0, 1, borrow=True)
+
+    def _sample(self, weight: Floats, min_count: int, borrow: bool) -> Sample:
         mdp, store, seen, origin = self.mdp, self.mdp.store, self._seen, self._origin
-        by_outcome = self._count @ weight
+        by_outcome, excess = np.asarray(self._count @ weight), np.asarray(self._excess @ weight)
         count = np.where(origin >= 0, by_outcome[origin], 0.0)
+        informed = np.bincount(seen.pair, count, len(seen.state)) > 0
+        if borrow:
+            count = np.where(informed[seen.pair] | (origin < 0), count, self.evidence.counts.totals[0][origin])
         known, kept, used = support(seen, count, mdp.terminal, min_count)
         used |= (origin < 0) & kept[seen.pair] & (known[seen.successor] | seen.ended)
         choice, position, count, origin = seen.pair[used], self._position[used], count[used], origin[used]
@@ -63,7 +74,7 @@ class Resampler:
         rows = Rows(first, seen.successor[used], mass / np.bincount(choice, mass)[choice])
         paid = None if store.outcome_reward is None else store.outcome_reward[position]
         if self._logged_rewards and paid is not None:
-            paid = filled(choice, count, paid + (self._excess @ weight)[origin] / np.maximum(count, 1))
+            paid = filled(choice, count, paid + excess[origin] / np.maximum(count, 1))
         drawn = Store(
             offsets(kept.view(np.uint8))[store.first_choice],
             store.action[kept],
@@ -80,4 +91,4 @@ class Resampler:
             mdp, store=drawn, given_start=start / (start.sum() or 1), layout=RewardLayout(), evidence=None
         )
         tried = np.add.reduceat(by_outcome, self.evidence.counts.first[:-1])[self._pairs[kept]]
-        return Sample(model, tried)
+        return Sample(model, tried, informed[kept])

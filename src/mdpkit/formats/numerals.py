@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpkit.foundations.arrays import Integers
 from mdpkit.foundations.errors import ModelError
 
 _MISSING = frozenset(["", "NA", "N/A", "#N/A", "NULL", "null", "None"])  # among numbers only: they are fine names
@@ -68,7 +69,7 @@ def _readings(text: str, marks: set[str], separator: str) -> list[float]:
 
 
 def read_numbers(
-    columns: Mapping[str, tuple[NDArray[np.intp], list[str]]],
+    columns: Mapping[str, tuple[Integers, list[str]]],
     numeric: Collection[str],
     place: Callable[[int], str],
     decimal: str | None,

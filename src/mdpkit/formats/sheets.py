@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import re
-import unicodedata
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,8 @@ from numpy.typing import NDArray
 from mdpkit.formats.delimited import SAMPLE_ROWS, Body, open_body
 from mdpkit.formats.numerals import read_numbers
 from mdpkit.formats.spelling import read_names
+from mdpkit.formats.words import factors
+from mdpkit.foundations.arrays import Integers
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.files import suffix
 from mdpkit.model.columns import Table, objects
@@ -74,7 +74,7 @@ def read_table(
     header = {role: headers[at] for role, at in position.items()}
     texts = [key for key in headers if frame[key].dtype.kind == "O"]
     as_text = {role for roles in _NAMES for role in roles if header.get(role) in texts}
-    others = {key: _factors(frame[key]) for key in texts if key not in map(header.get, as_text)}
+    others = {key: factors([frame[key]]) for key in texts if key not in map(header.get, as_text)}
     for key, column in read_numbers(
         others, [headers[at] for at in numbers], place, decimal, body.header.separator
     ).items():
@@ -146,32 +146,34 @@ def _without_asides(cells: pd.DataFrame, body: Body, position: dict[str, int]) -
     return cells.drop(np.concatenate(dropped)) if any(map(len, dropped)) else cells
 
 
-def _factors(column: pd.Series[Any]) -> tuple[NDArray[np.intp], list[str]]:
-    """Each cell's position among the distinct texts, without outer spaces and with accents in one form."""
-    codes, distinct = column.factorize(use_na_sentinel=False)
-    return codes, [
-        unicodedata.normalize("NFC", text.strip()) if type(text) is str else "" for text in distinct.tolist()
-    ]
-
-
 def _with_names(table: Table, keep_spelling: bool = False) -> Table:
     """Turn the columns of text into the names that they spell."""
     frame = table.frame.copy(deep=False)
     for group in _NAMES:
         if not (roles := [role for role in group if role in table.spelled]):
             continue
-        codes, texts = _factors(pd.concat([table[role] for role in roles], ignore_index=True))
-        filled = [text for text in texts if text]
+        codes, texts = factors([table[role] for role in roles])
+        filled = list(filter(None, texts))
         names = filled if keep_spelling else read_names(filled)
-        parts: Sequence[Any]
+        parts: list[Any]
         if len(filled) == len(texts) and all(type(name) is int and abs(name) < 2**63 for name in names):
             parts = np.split(np.array(names, np.int64)[codes], len(roles))
         else:
-            position = np.full(len(texts), -1, np.int32)
-            seen: dict[Any, int] = {}
-            position[list(map(bool, texts))] = [seen.setdefault(name, len(seen)) for name in names]
-            kind = pd.CategoricalDtype(pd.Index(objects(list(seen)), dtype=object, tupleize_cols=False))
-            parts = [pd.Categorical.from_codes(part, dtype=kind) for part in np.split(position[codes], len(roles))]
-        for role, part in zip(roles, parts, strict=True):
-            frame[table.header[role]] = part
+            parts = _categories(names, texts, np.split(codes, len(roles)))
+        for at, role in enumerate(roles):
+            frame[table.header[role]] = parts[at]
     return dataclasses.replace(table, frame=frame, spelled=table.spelled if keep_spelling else frozenset())
+
+
+def _categories(names: list[Any], texts: list[str], columns: list[Integers]) -> list[pd.Categorical]:
+    """Columns of positions among `texts`, as categories that they share. Each text that is not empty has a name."""
+    known = pd.Index(objects(names), dtype=object, tupleize_cols=False)
+    if len(names) < len(texts) or not known.is_unique:
+        position = np.full(len(texts), -1, np.int32)
+        seen: dict[Any, int] = {}
+        position[list(map(bool, texts))] = [seen.setdefault(name, len(seen)) for name in names]
+        known = pd.Index(objects(list(seen)), dtype=object, tupleize_cols=False)
+        columns = [position[codes] for codes in columns]
+    kind = pd.CategoricalDtype(known)
+    signed = (codes.view(np.int32) if codes.dtype == np.uint32 else codes for codes in columns)
+    return [pd.Categorical.from_codes(codes, dtype=kind, validate=False) for codes in signed]

@@ -68,7 +68,7 @@ def read_names(texts: Sequence[str]) -> list[Any]:
     names = []
     for text in texts:
         if (name := read_name(text)) is text:
-            return [unmarked(text) for text in texts]
+            return list(map(unmarked, texts)) if "'" in "".join(texts) else list(texts)
         names.append(name)
     return names
 

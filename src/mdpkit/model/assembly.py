@@ -198,16 +198,18 @@ def draft_of_outcomes(
     place: Callable[[int], str] | None = None,
 ) -> Draft:
     """A draft from columns with an entry for each outcome, in any order. `place` takes an entry's position."""
-    keys = state.astype(np.int64) * len(actions) + action
+    keys: NDArray[Any] = state.astype(np.uint32 if len(states) * len(actions) < 2**32 else np.int64)
+    keys *= len(actions)
+    np.add(keys, action, out=keys, casting="unsafe")
     in_order = bool((keys[1:] >= keys[:-1]).all())
     source = np.arange(len(keys), dtype=np.uint32) if in_order else indices(np.argsort(keys, kind="stable"))
 
     def ordered(column: NDArray[Any]) -> NDArray[Any]:
         return column if in_order else column[source]
 
-    first = indices(np.flatnonzero(np.diff(ordered(keys), prepend=-1, append=-1)))
-    if not len(first):
-        first = np.zeros(1, np.uint32)
+    keys, opens = ordered(keys), np.ones(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=opens[1:-1])
+    first = indices(np.flatnonzero(opens))
     leading = source[first[:-1]]
     draft = Draft(
         states, actions, state[leading], action[leading], Rows(first, ordered(successor), ordered(probability))

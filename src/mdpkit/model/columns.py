@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Floats, Indices, Mask, floats
+from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Indices, Mask, floats, offsets, read_only
+from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError
+from mdpkit.model.grouping import LONG, renumbered
 from mdpkit.model.headers import Wanted
 from mdpkit.model.names import Names, encode, in_order, plain
 
@@ -54,6 +56,8 @@ class Table:
         """The names that these columns share, and each cell's position among them. An empty cell gets 0."""
         columns = [self[role] for role in roles]
         if all(isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" for column in columns):
+            if dense := _dense([column.to_numpy() for column in columns], kind):
+                return dense
             names, codes = encode(_joined([column.to_numpy() for column in columns]), kind)
             return names, np.split(codes, len(roles))
         if all(column.dtype == "category" and column.cat.categories is columns[0].cat.categories for column in columns):
@@ -79,6 +83,11 @@ class Table:
 
     def flags(self, role: str) -> Mask:
         """A column of yes and no, in which an empty cell is no."""
+        column = self[role]
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "bi":
+            cells = column.to_numpy()
+            if cells.dtype.kind == "b" or (cells.min(initial=0) >= 0 and cells.max(initial=0) <= 1):
+                return cells.astype(bool)
         return self._converted(role, lambda cell: _FLAGS[str(cell).strip().casefold()], False, "true or false")
 
     def _converted(self, role: str, convert: Callable[[Any], Any], blank: Any, what: str) -> NDArray[Any]:
@@ -101,6 +110,40 @@ def objects(items: list[Any]) -> NDArray[np.object_]:
     return np.fromiter(items, object, len(items))
 
 
+def _dense(columns: list[NDArray[Any]], kind: str) -> tuple[Names, list[Indices]] | None:
+    """Long columns of ids that lie close together, in one pass on several threads."""
+    if len(columns[0]) < LONG:
+        return None
+    low, high = min(int(column.min()) for column in columns), max(int(column.max()) for column in columns)
+    if high - low >= min(len(columns[0]), MOST_ENTRIES):
+        return None
+    used = np.zeros(high - low + 1, bool)
+    codes = [_shifted(column, low, used) for column in columns]
+    if used.all():
+        return Names(range(low, high + 1), kind), codes
+    position = offsets(used.view(np.uint8))
+    return encode(np.flatnonzero(used) + low, kind)[0], [renumbered(part, position) for part in codes]
+
+
+def _shifted(column: NDArray[Any], low: int, used: Mask) -> Indices:
+    """The column less `low`, with each result marked in `used`."""
+    codes = np.empty(len(column), np.uint32)
+    if len(column) < LONG:
+        codes[:] = column.astype(np.int64) - low
+        used[codes] = True
+    else:
+        _shift.spread(len(column), len(column), read_only(np.ascontiguousarray(column)), low, codes, used)
+    return codes
+
+
+@kernel
+def _shift(begin: int, end: int, column: NDArray[Any], low: int, codes: Indices, used: Mask) -> None:
+    for row in range(begin, end):
+        codes[row] = np.int64(column[row]) - low
+        if not used[codes[row]]:  # threads that only read share their cache lines
+            used[codes[row]] = True
+
+
 def _joined(columns: list[NDArray[Any]]) -> NDArray[Any]:
     """Integers end to end, in four bytes each if they fit: for a long table, fresh memory is most of the cost."""
     if len(columns) == 1:
@@ -111,12 +154,11 @@ def _joined(columns: list[NDArray[Any]]) -> NDArray[Any]:
 
 def _shared_categories(columns: list[pd.Series[Any]], kind: str) -> tuple[Names, list[Indices]]:
     categories, codes = columns[0].cat.categories, [column.cat.codes.to_numpy() for column in columns]
-    used = np.zeros(len(categories) + 1, bool)  # an empty cell has the code -1, and so the last entry
-    for part in codes:
-        used[part] = True
-    present, position = np.flatnonzero(used[:-1]), np.zeros(len(used), np.uint32)
-    names, position[present] = in_order(categories[present].tolist(), kind)
-    return names, [position[part] for part in codes]
+    used = np.zeros(len(categories) + 1, bool)  # an empty cell has the code -1, and so the first entry
+    shifted = [_shifted(part, -1, used) for part in codes]
+    present, position = np.flatnonzero(used[1:]), np.zeros(len(used), np.uint32)
+    names, position[present + 1] = in_order(categories[present].tolist(), kind)
+    return names, [renumbered(part, position) for part in shifted]
 
 
 def _typed_together(columns: list[list[Any]]) -> list[list[Any]]:

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Floats, Indices, Mask, indices
 from mdpkit.model.grouping import group, sums
@@ -27,7 +26,7 @@ class Outcomes(NamedTuple):
     ended: Mask
     duration: Floats | None
 
-    def at(self, rows: NDArray[np.generic]) -> Outcomes:
+    def at(self, rows: Indices | Mask) -> Outcomes:
         return Outcomes._make(None if column is None else column[rows] for column in self)
 
 

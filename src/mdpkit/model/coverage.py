@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mdpkit.foundations.arrays import Integers
 from mdpkit.foundations.errors import listing
 from mdpkit.model.evidence import Evidence
 
@@ -69,7 +70,7 @@ class Coverage:
         return "\n".join([head, pairs, *self.left_out()])
 
 
-def _used(evidence: Evidence) -> Any:
+def _used(evidence: Evidence) -> Integers:
     counts = evidence.counts
     return np.add.reduceat(counts.totals[0] * evidence.support.used, counts.first[:-1]).astype(np.int64)
 
@@ -82,7 +83,7 @@ def coverage_of(evidence: Evidence) -> Coverage:
         lambda at: ~seen.ended[at] & (seen.successor[at] == len(known)),
         lambda at: ~seen.ended[at] & ~known[np.minimum(seen.successor[at], len(known) - 1)],
     ):
-        fits = reason(rest)  # type: ignore[no-untyped-call]
+        fits = reason(rest)
         lost.append(int(counts.totals[0][rest[fits]].sum()))
         rest = rest[~fits]
     live, by_pair = known & ~evidence.terminal, _used(evidence)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, Indices, offsets
+from mdpkit.foundations.arrays import Floats, Indices, Mask, offsets
 from mdpkit.foundations.errors import ModelError, check_count, listing, nearest
 from mdpkit.model.assembly import Draft, assemble
 from mdpkit.model.counts import Counts
@@ -53,7 +53,7 @@ def estimated(counts: Counts, min_count: int, prior: float, settings: Settings) 
     labels = (settings.get("labels") or {}).items()
     own: Settings = {
         "start": start,
-        "terminal": {counts.states[at]: 0.0 if value is None else value[at] for at in np.flatnonzero(terminal)},
+        "terminal": {counts.states[int(at)]: 0.0 if value is None else value[at] for at in np.flatnonzero(terminal)},
         "labels": {name: state_mask(counts.states, chosen, f"label {name!r}")[present] for name, chosen in labels},
     }
     mdp = assemble(_draft(evidence, states), settings | own)
@@ -66,7 +66,7 @@ def _ambiguity(evidence: Evidence) -> str:
     left = np.zeros(len(counts.states), bool)
     left[counts.outcomes.state[seen.successor < len(left)]] = True
     never = evidence.unknown & ~left
-    names = [counts.states[at] for at in np.flatnonzero(never if never.any() else evidence.unknown)]
+    names = [counts.states[int(at)] for at in np.flatnonzero(never if never.any() else evidence.unknown)]
     which = f"the state {names[0]!r}" if len(names) == 1 else f"the {len(names):,} states {listing(names, 20)}"
     fault = "never leaves" if never.any() else f"has no action with min_count={evidence.min_count} usable steps in"
     return (
@@ -129,6 +129,6 @@ def _draft(evidence: Evidence, states: Names) -> Draft:
     )
 
 
-def _positions(kept: Any) -> Indices:
+def _positions(kept: Mask) -> Indices:
     """The position of each entry among those that are kept."""
     return offsets(kept.view(np.uint8))[:-1]

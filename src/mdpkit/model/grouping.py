@@ -1,12 +1,17 @@
-"""Equal rows of long columns of codes, found and summed in time proportional to their length."""
+"""Equal entries of long columns, found and summed in time proportional to their length."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Floats, Indices
-from mdpkit.foundations.compiling import kernel
+from mdpkit.foundations.arrays import Floats, Indices, indices
+from mdpkit.foundations.compiling import inline, kernel
+
+Keys = NDArray[np.uint64]
+
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+LONG = 1 << 17  # entries: for fewer, NumPy is quicker than loading a kernel
 
 
 def group(columns: list[tuple[Indices, int]]) -> tuple[Indices, Indices]:
@@ -14,26 +19,78 @@ def group(columns: list[tuple[Indices, int]]) -> tuple[Indices, Indices]:
 
     Each column comes with a number that all its codes are below.
     """
-    keys, size = columns[0][0].astype(np.int64), columns[0][1]
+    keys, size = columns[0][0].astype(np.uint64), columns[0][1]
     for codes, count in columns[1:]:
-        if size * count >= 2**63:
-            example, which = _ranked(keys, size)
-            keys, size = which.astype(np.int64), len(example)
-        keys *= count
+        if size * count > 2**64:
+            example, which = _ranked(keys)
+            keys, size = which.astype(np.uint64), len(example)
+        keys *= np.uint64(count)
         keys += codes
         size *= count
-    return _ranked(keys, size)
+    return _ranked(keys)
 
 
-def _ranked(keys: NDArray[np.int64], size: int) -> tuple[Indices, Indices]:
-    import pandas as pd
+def _ranked(keys: Keys) -> tuple[Indices, Indices]:
+    if len(keys) < LONG:
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        return indices(first), indices(inverse)
+    example, which = first_seen(keys)
+    order, rank = np.argsort(keys[example]), np.empty(len(example), np.uint32)
+    rank[order] = np.arange(len(example), dtype=np.uint32)
+    return example[order], renumbered(which, rank)
 
-    codes, found = pd.factorize(keys)
-    rank = np.empty(len(found), np.uint32)
-    rank[np.argsort(found)] = np.arange(len(found), dtype=np.uint32)
-    which, example = rank[codes], np.empty(len(found), np.uint32)
-    example[which] = np.arange(len(which), dtype=np.uint32)
-    return example, which
+
+def renumbered(codes: Indices, new: Indices) -> Indices:
+    """`new[codes]`. It may overwrite `codes`."""
+    if len(codes) < LONG:
+        return new[codes]
+    _renumber.spread(len(codes), len(codes), codes, new)
+    return codes
+
+
+@kernel
+def _renumber(begin: int, end: int, which: Indices, rank: Indices) -> None:
+    for row in range(begin, end):
+        which[row] = rank[which[row]]
+
+
+def first_seen(keys: Keys) -> tuple[Indices, Indices]:
+    """Where each distinct key first appears, in that order, and which of them each key is."""
+    example, which = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32)
+    done, found, bits = 0, 0, 12
+    while done < len(keys):  # each table is filled to a half, and the next is four times as large
+        table = np.zeros((1 << bits, 2), np.uint64)
+        done, found = _fill(keys, table, np.uint64(64 - bits), example, which, done, found)
+        bits += 2
+    return example[:found].copy(), which
+
+
+@inline
+def _slot(table: Keys, shift: np.uint64, key: np.uint64) -> np.uint64:
+    """A slot holds a key and its number from 1, side by side so that a look-up touches memory once."""
+    slot = np.uint64(np.multiply(key ^ (key >> np.uint64(29)), MIXER) >> shift)
+    while table[slot, 1] != 0 and table[slot, 0] != key:
+        slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
+    return slot
+
+
+@kernel
+def _fill(
+    keys: Keys, table: Keys, shift: np.uint64, example: Indices, which: Indices, done: int, found: int
+) -> tuple[int, int]:
+    for number in range(found):
+        slot = _slot(table, shift, keys[example[number]])
+        table[slot, 0], table[slot, 1] = keys[example[number]], number + 1
+    for row in range(done, len(keys)):
+        slot = _slot(table, shift, keys[row])
+        if table[slot, 1] == 0:
+            if 2 * found >= len(table):
+                return row, found
+            example[found] = row
+            found += 1
+            table[slot, 0], table[slot, 1] = keys[row], found
+        which[row] = table[slot, 1] - np.uint64(1)
+    return len(keys), found
 
 
 def sums(which: Indices, values: Floats, n_groups: int) -> tuple[Floats, Floats]:

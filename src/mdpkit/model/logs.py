@@ -70,7 +70,7 @@ def counts_of(
             raise ModelError(f"{table.place(0)}: no row has an action. Give a row for each step.")
         for row in np.flatnonzero(idle & (paid != 0)):
             if states[state[row]] not in valued:
-                table.refuse(_payoff(table), row, _unpaid(states[state[row]], paid[row]))
+                table.refuse(_payoff(table), int(row), _unpaid(states[state[row]], paid[row]))
         ended[this] |= linked & (idle & ended)[following]
         rows, paid, episode = rows.at(~idle), paid[~idle], episode[~idle]
     outcomes, which = distinct(rows, len(states), len(actions))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, Indices, Mask, indices, offsets
+from mdpkit.foundations.arrays import Floats, Indices, Mask, floats, indices, offsets
 from mdpkit.foundations.compiling import kernel
 
 
@@ -28,7 +28,7 @@ class Support(NamedTuple):
 class _Cascade(NamedTuple):
     first: Indices  # by state: where the outcomes that enter it begin
     pair: Indices  # by such outcome
-    count: Floats  # by such outcome
+    steps: Floats  # by such outcome
     state: Indices  # by pair
     left: Floats  # by pair: the steps not yet left out
     actions: Indices  # by state: how many are left
@@ -41,7 +41,7 @@ def support(seen: Seen, count: Floats, terminal: Mask, min_count: int) -> Suppor
 
     def surviving(known: Mask) -> tuple[Mask, Floats, Mask, Indices]:
         usable = (seen.ended | np.append(known, False)[seen.successor]) & (count > 0)
-        left = np.bincount(seen.pair, count * usable, len(seen.state)) * ~terminal[seen.state]
+        left = floats(np.bincount(seen.pair, count * usable, len(seen.state))) * ~terminal[seen.state]
         return usable, left, left >= min_count, indices(np.bincount(seen.state[left >= min_count], minlength=n))
 
     known = terminal | (np.bincount(seen.state, minlength=n) > 0)
@@ -67,7 +67,7 @@ def _spread(cascade: _Cascade, length: int, min_count: float) -> None:
         for k in range(cascade.first[lost], cascade.first[lost + 1]):
             pair = cascade.pair[k]
             before = cascade.left[pair]
-            cascade.left[pair] = before - cascade.count[k]
+            cascade.left[pair] = before - cascade.steps[k]
             if before >= min_count > cascade.left[pair]:
                 state = cascade.state[pair]
                 cascade.actions[state] -= np.uint32(1)

@@ -7,7 +7,6 @@ import warnings
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.foundations.errors import ModelError
@@ -41,7 +40,7 @@ def readings(table: Table, time_format: str | None) -> dict[str, NDArray[Any]]:
     if column.dtype.kind in "iuf" and time_format is None:
         return {"": _numbers(column)}
     codes, distinct = column.factorize()
-    cells = distinct.tolist()
+    cells: list[Any] = distinct.tolist()
     if all(isinstance(cell, timedelta) for cell in cells):
         cells = [cell.total_seconds() for cell in cells]
     found = _parsed(
@@ -100,7 +99,7 @@ def _year_first(text: str, year: int, month: int, day: int) -> str:
 def _clear_dates(texts: pd.Series[str]) -> pd.Series[Any]:
     if (standard := _dates(texts, "ISO8601")).notna().all():
         return standard
-    return _dates(texts.where([_CLEAR.search(text) is not None for text in texts]), "mixed")
+    return _dates(texts.where(texts.map(_CLEAR.search).notna()), "mixed")
 
 
 def _dates(texts: pd.Series[str], form: str) -> pd.Series[Any]:

@@ -1,0 +1,18 @@
+import numpy as np
+import pytest
+
+from mdpkit.model.grouping import group, sums
+
+
+@pytest.mark.parametrize(("rows", "size"), [(50, 3), (140_000, 40), (140_000, 2**32)])
+def test_groups_agree_with_sorting(rows, size):
+    columns = np.random.default_rng(0).integers(max(size - 40, 0), size, size=(3, rows), dtype=np.uint32)
+    example, which = group([(column, size) for column in columns])
+    distinct, inverse = np.unique(columns, axis=1, return_inverse=True)
+    assert np.array_equal(columns[:, example], distinct)
+    assert np.array_equal(which, inverse.ravel())
+
+
+def test_the_mean_of_equal_values_is_exact():
+    count, mean = sums(np.array([0, 1, 0, 0, 1], np.uint32), np.array([0.1, 1, 0.1, 0.1, 2]), 2)
+    assert (count.tolist(), mean.tolist()) == ([3, 2], [0.1, 1.5])
