@@ -80,3 +80,13 @@ def test_the_environment_is_left_as_it_was():
     env.reset(seed=3), twin.reset(seed=3)
     mk.from_gymnasium(env)
     assert [env.step(3)[0] for _ in range(20)] == [twin.step(3)[0] for _ in range(20)]
+
+
+def test_an_infinite_reward_excuses_no_bad_probability():
+    with pytest.raises(mk.ModelError, match="sum to inf"):
+        mk.from_function(lambda *_: [(float("inf"), 0, -2)], start=0, actions=[0])
+
+
+def test_a_state_may_be_named_true():
+    mdp = mk.from_function(lambda *_: [(1, True, 1)], start="s", actions=[0], terminal={True: 2})
+    assert mk.solve(mdp).start_value == pytest.approx(3)

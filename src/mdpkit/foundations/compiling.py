@@ -19,7 +19,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from mdpkit.foundations import progress, threads
+from mdpkit.foundations import prefetching, progress, threads
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -70,6 +70,7 @@ def is_cached(dispatcher: Any) -> bool:
 def register_inlined() -> None:
     import numba.extending
 
+    prefetching.register()
     while _unregistered:
         function = _unregistered.pop()
         theirs = function.__module__.partition(".")[0] != __name__.partition(".")[0]

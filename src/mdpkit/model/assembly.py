@@ -79,9 +79,13 @@ def assemble(draft: Draft, settings: Settings) -> MDP:
 
     if verdict.any():
         closed = reward == (np.inf if minimize else -np.inf)
-        for choice in np.flatnonzero((verdict[row] == row_kernels.FAULTY) & ~closed)[:1]:
+        excused = closed & (outcome_reward is None)  # an array may hold any filler in the row of an unavailable action
+        for choice in np.flatnonzero((verdict[row] == row_kernels.FAULTY) & ~excused)[:1]:
             _refuse_row(draft, int(pairs[choice]))
         sound = verdict[row] == row_kernels.SOUND
+        if draft.outcome_reward is not None:  # an outcome with no probability still marks its action as ruin
+            marked = offsets(np.isinf(draft.outcome_reward).view(np.uint8))[draft.rows.first]
+            closed |= (np.diff(marked) > 0)[taken][row]
         terminal_value = _with_ruin(terminal_value, len(states), draft.state[pairs], sound, closed, minimize)
         pairs, row, reward = pairs[sound], row[sound], reward[sound]
     if outcome_reward is not None and not np.isfinite(reward).all():

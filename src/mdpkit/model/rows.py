@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Indices, offsets
 from mdpkit.foundations.compiling import inline, kernel
+from mdpkit.foundations.prefetching import prefetch
 from mdpkit.model.storage import Rows
 
 SUM_TOLERANCE = 1e-4
@@ -15,7 +16,7 @@ SOUND, EMPTY, FAULTY = 0, 1, 2
 
 def blank_like(source: Rows, taken: Indices) -> Rows:
     """Room for a copy of the rows `taken`."""
-    first = offsets(source.first[1:][taken] - source.first[taken])
+    first = offsets(source.first[1:].take(taken) - source.first.take(taken))
     return Rows(first, np.empty(first[-1], np.uint32), np.empty(first[-1]))
 
 
@@ -53,10 +54,42 @@ def _copy_and_check(
     return correction, has_zero
 
 
-def outcomes_of(rows: Rows, taken: Indices) -> tuple[Indices, Indices]:
-    """The rows `taken`, laid end to end: where each begins, and the position in `rows` of every outcome."""
-    starts = rows.first[taken]
-    lengths = rows.first[1:][taken] - starts
+@inline
+def fetch_row(rows: Rows, row: int) -> None:
+    """Start loading the beginning of a row."""
+    first, last = np.int64(rows.first[row]), np.int64(rows.first[row + 1]) - 1
+    prefetch(rows.successor, first)
+    prefetch(rows.probability, first)
+    prefetch(rows.successor, min(first + 16, last))
+    prefetch(rows.probability, min(first + 8, last))
+    prefetch(rows.probability, min(first + 16, last))
+
+
+def gathered(source: Rows, taken: Indices) -> Rows:
+    """A copy of the rows `taken`, in that order."""
+    target = blank_like(source, taken)
+    _gather.spread(len(taken), 2 * len(target.successor), source, taken, target)
+    return target
+
+
+@kernel
+def _gather(begin: int, end: int, source: Rows, taken: Indices, target: Rows) -> None:
+    for row in range(begin, end):
+        fetch_row(source, taken[min(row + 12, end - 1)])
+        first, origin = np.uint64(target.first[row]), np.uint64(source.first[taken[row]])
+        for k in range(np.uint64(target.first[row + 1]) - first):
+            target.successor[first + k] = source.successor[origin + k]
+            target.probability[first + k] = source.probability[origin + k]
+
+
+def outcomes_of(rows: Rows | Indices, taken: Indices) -> tuple[Indices, Indices]:
+    """The rows `taken`, laid end to end: where each begins, and the position in `rows` of every outcome.
+
+    `rows` may be just where any groups begin.
+    """
+    bounds = rows.first if isinstance(rows, Rows) else rows
+    starts = bounds.take(taken)
+    lengths = bounds[1:].take(taken) - starts
     first = offsets(lengths)
     positions = np.repeat(starts - first[:-1], lengths)  # may wrap round, and wraps back in the sum
     positions += np.arange(len(positions), dtype=np.uint32)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from numbers import Real
 from typing import Any, TypedDict
 
@@ -38,6 +39,8 @@ def check_discount(discount: object) -> float:
 
 def state_mask(states: Names, chosen: Any, what: str) -> Mask:
     """The states that a boolean mask, a list of states or a single state picks out."""
+    if isinstance(chosen, Mapping):
+        return _listed_states(states, chosen, what)
     if chosen in states:
         chosen = [chosen]
     elif isinstance(chosen, str) or not isinstance(chosen, Iterable):
@@ -45,10 +48,14 @@ def state_mask(states: Names, chosen: Any, what: str) -> Mask:
     if not isinstance(chosen, np.ndarray):
         chosen = list(chosen)
     flags = len(chosen) > 0 and all(isinstance(entry, bool | np.bool_) for entry in chosen[:2])
-    if flags and (isinstance(chosen, np.ndarray) or not isinstance(states[0], bool)):
+    if flags and (isinstance(chosen, np.ndarray) or not any(type(name) is bool for name in islice(states, 1000))):
         if np.shape(chosen) != (len(states),):
             raise ModelError(f"{what} is a mask of shape {np.shape(chosen)}, but there are {len(states)} states.")
         return np.array(chosen, bool)
+    return _listed_states(states, chosen, what)
+
+
+def _listed_states(states: Names, chosen: Iterable[Any], what: str) -> Mask:
     mask = np.zeros(len(states), bool)
     try:
         mask[[states.index(name) for name in chosen]] = True

@@ -7,124 +7,164 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, Indices, Marks
+from mdpkit.foundations.arrays import Floats, Indices, Marks, indices
 from mdpkit.solvers.bellman import Sweep, sweep, sweep_in_place
 from mdpkit.solvers.components import strong_components
-from mdpkit.solvers.evaluator import LOG, E, Evaluator
+from mdpkit.solvers.evaluator import Evaluator
 from mdpkit.solvers.graph import Graph, Search
 from mdpkit.solvers.problem import Problem
+from mdpkit.solvers.renumbering import Numbering, is_tangled, numbering
+from mdpkit.solvers.routes import Route, ends_under, route_to_ends, route_to_the_best
 
 Aim = Callable[[Sweep], float]  # the gap that would be good enough
+_ROUNDS_BEFORE_REORDERING = 8
+_FEW = 1e-3  # of the states
 
 
 class Engine:
     """What is learnt about a problem's structure while solving it. Other rewards on the same graph can reuse it."""
 
-    def __init__(self, problem: Problem, graph: Graph | None = None, hasty: bool = False) -> None:
-        self.problem = problem
-        self.evaluate = Evaluator(lambda: self.order, hasty)
-        self._route: Search | None = None
-        self._estimate: Floats | None = None
-        if problem.tables.discount == 1:
-            self._route, self._estimate = _route_to_ends(graph or Graph(problem))
+    def __init__(self, problem: Problem, route: Route | None = None, hasty: bool = False) -> None:
+        """If `hasty`, it gives up once plain sweeps are seen to crawl."""
+        self.problem = self.local = problem  # `local` is the same problem in `numbers`
+        self.numbers = Numbering(np.arange(problem.n_states, dtype=np.uint32))
+        self._evaluator, self._hasty, self._ordered = Evaluator(), hasty, False
+        self._route = route or (route_to_ends(Graph(problem)) if problem.tables.discount == 1 else None)
+        # Where long rows are shared, a sweep in place would take each one's mean over and over.
+        rows = problem.tables.rows
+        self._sweeps_in_place = min(len(problem.tables.row) / 4, len(rows.successor) / 2) <= len(rows.first)
 
     def on(self, problem: Problem) -> Engine:
-        """This engine, for a problem that differs only in its rewards and the values of its ends."""
+        """This engine, for a problem that differs only in its rewards, its discount and the values of its ends."""
         engine = copy.copy(self)
-        engine.problem, engine._estimate = problem, None
+        engine.problem, engine.local = problem, self.numbers.problem(problem)
         return engine
 
-    @cached_property
-    def order(self) -> Indices:
-        """An order for sweeps and elimination, with states soon after those that they lead to."""
-        n = self.problem.n_states
-        if self._route is None:
-            return np.arange(n, dtype=np.uint32)
-        order = self._route.order[self._route.order < n]
-        component = strong_components(self.problem.tables, np.ones(len(self.problem.tables.row), bool))
-        return order[np.argsort(component[order], kind="stable")]
+    @property
+    def slow(self) -> bool:
+        return self._evaluator.slow
 
-    def first_values(self) -> Floats:
-        return self.problem.zero() if self._estimate is None else self._estimate
+    @property
+    def sure_policy(self) -> Marks | None:
+        """At discount 1, a policy that surely ends."""
+        return None if self._route is None else self._route.search.via
 
     def ending(self, policy: Marks, fallback: Marks | None = None) -> Marks:
         """`policy`, changed to `fallback` in the states from which it never ends. Discounting ends any policy."""
         if self._route is None:
             return policy
-        problem = self.problem
-        chain = problem.following(policy)
-        ends = Graph(chain).can_reach(~problem.live, np.ones(len(chain.tables.row), bool)).reached
-        return np.where(ends[:-1], policy, self._route.via if fallback is None else fallback)
+        ends = ends_under(self.local, self.numbers.policy(policy), self.numbers.order)
+        if ends.all():
+            return policy
+        return np.where(
+            self.numbers.old_values(ends)[:-1], policy, self._route.search.via if fallback is None else fallback
+        )
 
-    @property
-    def sure_policy(self) -> Marks | None:
-        """At discount 1, a policy that surely ends."""
-        return None if self._route is None else self._route.via
+    def evaluate(self, policy: Marks, values: Floats, goal: float, rough: float = 0.0, first: bool = False) -> Floats:
+        """Values for a policy that ends, from the guess `values`, with a gap within `goal` if that can be had.
 
-    def exact_values(self, policy: Marks, guess: Floats) -> Floats:
+        A gap of `rough` will do while the chain mixes fast. If the policy is only a `first` guess, a better may be used.
+        """
+        while True:
+            local, done = self._evaluator(
+                self.local,
+                self.numbers.policy(policy),
+                self.numbers.values(values),
+                goal if self._evaluator.needs_order else max(goal, rough),
+            )
+            values = self.numbers.old_values(local)
+            if done or self._hasty or not self._evaluator.step_down():
+                return values
+            if not self._ordered and (
+                self._route is not None or (self._evaluator.needs_order and self._sweeps_in_place)
+            ):
+                via = self._reorder(values)
+                policy = np.where(via < 0, policy, via) if first else policy
+
+    def exact_values(self, policy: Marks, values: Floats) -> Floats:
         """The values of a policy that ends, to within rounding."""
-        return self.evaluate.exactly(self.problem, policy, guess)
+        chain = self.problem.following(policy)
+        for _ in range(6):
+            result = sweep(chain, values)
+            if not result.change > chain.allowance(result.size):
+                break
+            values = result.updated
+            if chain.closed:
+                values[:-1] += (result.low + result.high) / 2 * chain.tables.discount / (1 - chain.tables.discount)
+            noise = chain.allowance(float(np.abs(values).max()))
+            values = self.evaluate(policy, values, max(noise / 4, 1e-10 * result.change))
+        return values
 
     def rounds(self, values: Floats | None, aim: Aim, policy: Marks | None = None) -> Iterator[Sweep]:
         """A sweep of each iterate in turn, until no more progress can be made."""
-        problem, cold = self.problem, values is None
-        values = self.first_values() if values is None else values
+        problem, route = self.problem, self._route if values is None else None
+        if cold := values is None:
+            values = problem.zero() if route is None or route.estimate is None else route.estimate
+            policy = self.sure_policy
         proper, least_gap, most_worth, idle, count = None, np.inf, -np.inf, 0, 0
         while True:
             result = sweep(problem, values, policy)
             yield result
             gap, noise = result.gap(problem), problem.allowance(result.size)
+            # Progress is a smaller gap or, since the gap of policy iteration can stall for long, higher values.
             worth = float(result.updated.sum()) / problem.n_states
-            if problem.closed:
-                worth += result.low / (1 - problem.tables.discount)
+            worth += result.low / (1 - problem.tables.discount) if problem.closed else 0.0
             idle = 0 if gap < 0.9 * least_gap or worth > most_worth + noise else idle + 1
             if count:
                 least_gap, most_worth = min(least_gap, gap), max(most_worth, worth)
-            if LOG:
-                print(count, gap, result.changed, worth, aim(result))
-            if not noise < gap < np.inf or idle > 8 or (self.evaluate.hasty and self.evaluate.slow):
+            if not noise < gap < np.inf or idle > 8:
                 return
             values, policy, count = result.updated, result.policy, count + 1
-            if cold and count == 1 and self._route is not None:
-                policy = self._route.via
-            elif self.evaluate.slow and count > E("GSFROM", 1):
+            if route is not None and count == 1:
+                policy = route.search.via
+            elif self.slow:
+                if not self._ordered and count > _ROUNDS_BEFORE_REORDERING and self._sweeps_in_place:
+                    self._reorder(values)
                 values, policy = self._relax(values, policy)
             policy = proper = self.ending(policy, proper)
+            # Evaluate more exactly as the policy settles, and when inexact values seem to be leading it astray.
             share = (
-                E("ETA", 0.05)
-                * 0.01 ** min(idle, 5)
-                * (1 if result.changed > problem.n_states * E("FEW", 1e-3) else E("ETA2", 0.05))
-                if result.changed
-                else 0
+                0.05 if result.changed > _FEW * problem.n_states or count == 1 else 0.0025 if result.changed else 0.0
             )
-            values = self.evaluate(problem, policy, values, max(share * gap, aim(result) / 2, noise / 4))[0]
+            rough = share * min(gap, least_gap) * 0.01 ** min(idle, 5)
+            values = self.evaluate(
+                policy, values, max(rough * 0.3, aim(result) / 2, noise / 4), rough, cold and count == 1
+            )
+            if self._hasty and self._evaluator.failed:
+                return
 
     def _relax(self, values: Floats, policy: Marks) -> tuple[Floats, Marks]:
         """Gauss-Seidel sweeps carry an improvement across the model, where a plain sweep carries it one step."""
-        tables = self.problem.tables
-        if len(tables.row) > 4 * len(tables.rows.first) and len(tables.rows.successor) > 2 * len(tables.rows.first):
-            return values, policy  # sweeping in place would take each shared row's mean over and over
-        values, policy = values.copy(), policy.copy()
-        for _ in range(int(E("GS", 1))):
-            if self._route is None:
-                sweep_in_place(tables, self.order[::-1].copy(), False, values, policy)
-            sweep_in_place(tables, self.order, False, values, policy)
-        return values, policy
+        if not self._sweeps_in_place:
+            return values, policy
+        numbers = self.numbers
+        values, policy = numbers.values(values).copy(), numbers.policy(policy).copy()
+        ways = [numbers.order] if self._route is not None else [numbers.order[::-1].copy(), numbers.order]
+        for _ in range(3):
+            changed = [sweep_in_place(self.local.tables, way, False, values, policy)[1] for way in ways]
+            if changed[-1] <= _FEW * len(policy):
+                break
+        return numbers.old_values(values), numbers.old_policy(policy)
+
+    def _reorder(self, values: Floats) -> Marks:
+        """Work outward from the ends, so that each state comes soon after those that it leads to. Returns the way there."""
+        problem = self.problem
+        search = route_to_the_best(Graph(problem), values) if self._route is None else self._route.search
+        order, self._ordered = _outward(problem, search), True
+        if is_tangled(problem.tables, order):
+            self._sweeps_in_place = False
+            self._evaluator.put_off_elimination()
+        else:
+            self.numbers = numbering(problem.tables, order)
+            self.local = self.numbers.problem(problem)
+        return search.via
 
 
-def _route_to_ends(graph: Graph) -> tuple[Search, Floats | None]:
-    """A policy that surely ends, heading for the best ends. Where all rewards are costs, also an estimate of values."""
-    problem = graph.problem
-    reward, fixed = problem.tables.reward, problem.zero()
-    dearest = -float(reward.min(initial=0))
-    if problem.least_cost >= 0 and dearest > 0:
-        label = np.where(problem.live, np.inf, -fixed)
-        cost = -reward if problem.least_cost > 0 else 1e-3 * float(-reward[reward < 0].max()) - reward
-        route = graph.approach(label, np.ones(len(reward), bool), cost)
-        return route, np.where(problem.live, -label, fixed)
-    label = np.where(problem.live, np.inf, (fixed.max() - fixed) / (np.ptp(fixed) or 1) * 1e3 * len(fixed))
-    return graph.approach(label, np.ones(len(reward), bool), np.ones(len(reward))), None
+def _outward(problem: Problem, search: Search) -> Indices:
+    n = problem.n_states
+    order = np.append(search.order[search.order < n], indices(np.flatnonzero(~search.reached[:n])))
+    component = strong_components(problem.tables, np.ones(len(problem.tables.row), bool))
+    return order[np.argsort(component[order], kind="stable")]

@@ -8,10 +8,12 @@ import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.foundations.compiling import inline, kernel
+from mdpkit.model.rows import fetch_row
 from mdpkit.model.storage import Rows
 from mdpkit.solvers.problem import Problem, Tables
 
 _NO_TABLE = np.empty(0)
+_AHEAD = 6  # states
 
 
 class Sweep(NamedTuple):
@@ -37,8 +39,8 @@ class Sweep(NamedTuple):
 @inline
 def expectation(rows: Rows, row: int, values: Floats) -> float:
     """The mean of `values` over a row. Four running sums keep the processor busy without `fastmath`."""
-    k, last = np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])
     one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    k, last = np.uint64(rows.first[row]), np.uint64(rows.first[np.uint64(row) + one])
     a = b = c = d = 0.0
     while k + four <= last:
         a += rows.probability[k] * values[rows.successor[k]]
@@ -78,6 +80,14 @@ def shared_table(rows: Rows, n_users: int, values: Floats) -> tuple[Floats, int]
     return _NO_TABLE, n_users + n_users * len(rows.successor) // max(n_rows, 1)
 
 
+@inline
+def _fetch_candidates(tables: Tables, state: int, least_reward: float) -> None:
+    """Start loading the rows that a state will probably need. Skipping the others defeats the processor's own guess."""
+    for choice in range(np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + 1])):
+        if tables.reward[choice] >= least_reward:
+            fetch_row(tables.rows, tables.row[choice])
+
+
 @kernel
 def _sweep(
     begin: int,
@@ -93,9 +103,12 @@ def _sweep(
 ) -> tuple[float, float, float, int]:
     low, high, size, changed = np.inf, -np.inf, 0.0, 0
     reward, row, discount = tables.reward, tables.row, tables.discount
-    for position in range(begin, end):
-        state = np.uint32(position)
-        first, last = np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + 1])
+    scattered, drift = len(table) == 0 and len(tables.rows.successor) > 6 * len(row), 0.0
+    for state in range(np.uint64(begin), np.uint64(end)):
+        first, last = np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + np.uint64(1)])
+        ahead = np.int64(state) + _AHEAD
+        if scattered and ahead < end:
+            _fetch_candidates(tables, ahead, values[ahead] + drift - top)
         best = values[state]
         policy[state] = -1
         if last > first:
@@ -106,18 +119,26 @@ def _sweep(
                     held = np.uint64(choice) if reward[choice] > reward[held] else held
             chosen = held
             best = kept = reward[held] + discount * lookahead(tables.rows, row[held], values, table)
-            for choice in range(first, last):
-                if reward[choice] + top >= best and choice != held:  # any other cannot be best (Hastings' test)
-                    worth = reward[choice] + discount * lookahead(tables.rows, row[choice], values, table)
-                    if worth > best or (worth == best and choice < chosen):
+            if len(table):
+                for choice in range(first, last):
+                    worth = reward[choice] + discount * table[row[choice]]
+                    if worth >= best and (worth > best or choice < chosen):
                         best, chosen = worth, np.uint64(choice)
+            else:
+                for choice in range(first, last):
+                    if reward[choice] + top >= best and choice != held:  # any other cannot be best (Hastings' test)
+                        worth = reward[choice] + discount * expectation(tables.rows, row[choice], values)
+                        if worth >= best and (worth > best or choice < chosen):
+                            best, chosen = worth, np.uint64(choice)
             if given[state] >= 0 and best <= kept + margin:
                 chosen = held
             policy[state] = chosen
             changed += int(policy[state] != given[state])
-        updated[state] = best
-        low, high = min(low, best - values[state]), max(high, best - values[state])
-        size = max(size, abs(values[state]), abs(best) if best == best else np.inf)
+        updated[state], drift = best, best - values[state]
+        if not low <= drift <= high:
+            low, high, size = min(low, drift), max(high, drift), size if drift == drift else np.inf
+        if abs(best) > size or abs(values[state]) > size:
+            size = max(abs(best), abs(values[state]))
     return low, high, size, changed
 
 
@@ -128,8 +149,12 @@ def sweep(problem: Problem, values: Floats, given: Marks | None = None, margin: 
     and then the sweep is no basis for a bound.
     """
     tables, n = problem.tables, problem.n_states
-    table, work = shared_table(tables.rows, len(tables.row), values)
-    top = tables.discount * float(values[: n + problem.has_sink].max())
+    top = float(values[: n + problem.has_sink].max())
+    if top == 0 and not values.any():
+        table, work = np.zeros(len(tables.rows.first)), len(tables.row)
+    else:
+        table, work = shared_table(tables.rows, len(tables.row), values)
+    top *= tables.discount
     given = np.full(n, -1, np.int32) if given is None else given
     policy, updated = np.empty(n, np.int32), np.empty(n + 1)
     updated[n] = 0.0

@@ -97,11 +97,11 @@ def by_elimination(engine: Engine) -> Proof | None:
     Nothing is subtracted, so each operation changes one row by a relative rounding error. By the matrix-tree theorem
     that changes the expected total of rewards of one sign by at most twice as much (O'Cinneide, 1993).
     """
-    problem, policy = engine.problem, engine.sure_policy
+    problem, policy = engine.local, engine.sure_policy
     if policy is None or len(problem.tables.row) != np.count_nonzero(problem.live):
         return None
-    chain, ends = follow(problem, policy), problem.zero()
-    factors = eliminate(chain, engine.order, Budget(0.0, min(200 * problem.work, 50_000_000), 1000, 1e9))
+    chain, ends = follow(problem, engine.numbers.policy(policy)), problem.zero()
+    factors = eliminate(chain, Budget(0.0, min(200 * problem.work, 50_000_000), 1000, 1e9))
     if factors is None:
         return None
 
@@ -114,4 +114,8 @@ def by_elimination(engine: Engine) -> Proof | None:
     if not (steps < 1e200 and share < 1e-3):  # past these, underflow and second-order errors would count
         return None
     size = float(total(np.abs(chain.reward), np.abs(ends)).max())
-    return Proof(total(chain.reward, ends), policy, 2 * (share * size + problem.fuzz * steps) + 1e-100 * size)
+    return Proof(
+        engine.numbers.old_values(total(chain.reward, ends)),
+        policy,
+        2 * (share * size + problem.fuzz * steps) + 1e-100 * size,
+    )

@@ -8,9 +8,12 @@ import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Marks
 from mdpkit.foundations.compiling import kernel
+from mdpkit.model.rows import gathered
 from mdpkit.model.storage import Rows
 from mdpkit.solvers.bellman import lookahead, shared_table
 from mdpkit.solvers.problem import Problem, Tables
+
+_CACHED_OUTCOMES = 1_500_000
 
 
 class Chain(NamedTuple):
@@ -34,6 +37,17 @@ def _follow(begin: int, end: int, tables: Tables, policy: Marks, chain: Chain) -
         chain.row[state], chain.reward[state] = -1, 0.0
         if choice >= 0:
             chain.row[state], chain.reward[state] = tables.row[choice], tables.reward[choice]
+
+
+def compacted(chain: Chain) -> Chain:
+    """The chain with its own copy of its rows, if they lie far apart in more memory than the caches hold."""
+    live = chain.row >= 0
+    if len(chain.rows.first) < 3 * len(chain.row) or not _CACHED_OUTCOMES < len(chain.rows.successor) < 64 * len(
+        chain.rows.first
+    ):
+        return chain
+    rows = gathered(chain.rows, chain.row[live].view(np.uint32))
+    return chain._replace(row=np.where(live, np.cumsum(live, dtype=np.int32) - np.int32(1), chain.row), rows=rows)
 
 
 def step(chain: Chain, values: Floats, updated: Floats) -> tuple[float, float]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 # The share of dropped probability that is taken to end. The rest is taken to stay put, which is nearly right for
 # errors that vary smoothly, and those are the ones that iteration is slow to remove.
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -17,17 +16,16 @@ from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Indices
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.solvers.chain import Chain, step
 
-_LOST_SHARE = float(os.environ.get("LOST", 0.05))
+_LOST_SHARE = 0.05
 
 
 class Factors(NamedTuple):
-    """Step i eliminates `order[i]`. Its moves to earlier states are first[2i]:first[2i + 1], and to later ones follow."""
+    """State i's moves to earlier states are first[2i]:first[2i + 1], and to later ones follow."""
 
-    order: Indices
     first: Indices
     state: Indices
     weight: Floats
-    scale: Floats  # by step: 1 / pivot, or 0 at an end
+    scale: Floats  # by state: 1 / pivot, or 0 at an end
 
 
 class Budget(NamedTuple):
@@ -37,13 +35,11 @@ class Budget(NamedTuple):
     slack: float  # operations allowed on top of those
 
 
-def eliminate(chain: Chain, order: Indices, budget: Budget) -> Factors | None:
+def eliminate(chain: Chain, budget: Budget) -> Factors | None:
     """The factors, or None if they pass the budget or some state never ends."""
-    n, room = len(order), min(budget.entries, MOST_ENTRIES)
-    factors = Factors(order, np.zeros(2 * n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty(n))
-    place = np.full(n + 1, n, np.uint32)
-    place[order] = np.arange(n, dtype=np.uint32)
-    return factors if _eliminate(chain, place, budget, factors) else None
+    n, room = len(chain.row), min(budget.entries, MOST_ENTRIES)
+    factors = Factors(np.zeros(2 * n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty(n))
+    return factors if _eliminate(chain, budget, factors) else None
 
 
 def exact_values(chain: Chain, factors: Factors, fixed: Floats | None) -> Floats:
@@ -75,26 +71,27 @@ def _drop_least(heap: Indices, size: int) -> None:
 
 
 @kernel
-def _eliminate(chain: Chain, place: Indices, budget: Budget, factors: Factors) -> bool:
-    n, rows = len(factors.order), chain.rows
-    moves, ending = np.zeros(n + 1), np.empty(n)  # by step: this row's probabilities; each earlier row's way out
+def _eliminate(chain: Chain, budget: Budget, factors: Factors) -> bool:
+    n, rows = len(factors.scale), chain.rows
+    moves, ending = np.zeros(n + 1), np.empty(n)  # by state: this row's probabilities; each earlier row's way out
     earlier, later = np.empty(n, np.uint32), np.empty(n, np.uint32)
     used, credit = 0, budget.slack
-    for step in range(n):
-        row = chain.row[factors.order[step]]
+    for position in range(n):
+        state = np.uint32(position)
+        row = chain.row[state]
         n_earlier = n_later = 0
         ends, lost, leaving = 1 - chain.discount, 0.0, 1 - chain.discount
         if row >= 0:
             credit += budget.effort * np.float64(rows.first[row + 1] - rows.first[row])
             for k in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
-                to, probability = place[rows.successor[k]], chain.discount * rows.probability[k]
-                if to == step or probability == 0:
+                to, probability = rows.successor[k], chain.discount * rows.probability[k]
+                if to == state or probability == 0:
                     continue
                 leaving += probability
                 if to == n:
                     ends += probability
                     continue
-                if moves[to] == 0 and to < step:
+                if moves[to] == 0 and to < state:
                     _push(earlier, n_earlier, to)
                     n_earlier += 1
                 elif moves[to] == 0:
@@ -114,14 +111,14 @@ def _eliminate(chain: Chain, place: Indices, budget: Budget, factors: Factors) -
             credit -= 2.0 + np.float64(last - first)
             if used == len(factors.weight) or credit < 0:
                 return False
-            factors.state[used], factors.weight[used] = factors.order[through], share
+            factors.state[used], factors.weight[used] = through, share
             used += 1
             ends += share * ending[through]
             for k in range(first, last):
-                to, probability = place[factors.state[k]], share * factors.weight[k]
-                if to == step or probability == 0:
+                to, probability = factors.state[k], share * factors.weight[k]
+                if to == state or probability == 0:
                     continue
-                if moves[to] == 0 and to < step:
+                if moves[to] == 0 and to < state:
                     _push(earlier, n_earlier, to)
                     n_earlier += 1
                 elif moves[to] == 0:
@@ -130,23 +127,23 @@ def _eliminate(chain: Chain, place: Indices, budget: Budget, factors: Factors) -
                 moves[to] += probability
         if used + n_later > len(factors.weight):
             return False
-        factors.first[2 * step + 1], onward = used, 0.0
+        factors.first[2 * state + 1], onward = used, 0.0
         for at in range(n_later):
             to = later[at]
             if moves[to] < least:
                 lost += moves[to]
             else:
-                factors.state[used], factors.weight[used] = factors.order[to], moves[to]
+                factors.state[used], factors.weight[used] = to, moves[to]
                 used += 1
                 onward += moves[to]
             moves[to] = 0.0
-        factors.first[2 * step + 2] = used
+        factors.first[2 * state + 2] = used
         ends += lost * (_LOST_SHARE if ends + onward > lost else 1.0)
         if row >= 0 and ends + onward < 1e-300:
             return False
-        factors.scale[step] = scale = 1 / (ends + onward) if row >= 0 else 0.0
-        ending[step] = ends * scale if row >= 0 else 1.0
-        for k in range(np.uint64(factors.first[2 * step + 1]), np.uint64(used)):
+        factors.scale[state] = scale = 1 / (ends + onward) if row >= 0 else 0.0
+        ending[state] = ends * scale if row >= 0 else 1.0
+        for k in range(np.uint64(factors.first[2 * state + 1]), np.uint64(used)):
             factors.weight[k] *= scale
     return True
 
@@ -154,16 +151,15 @@ def _eliminate(chain: Chain, place: Indices, budget: Budget, factors: Factors) -
 @kernel
 def substitute(factors: Factors, rewards: Floats, values: Floats) -> None:
     """Set `values` to those of the factored chain under `rewards`, with the ends worth 0."""
-    n, one, two = np.uint64(len(factors.order)), np.uint64(1), np.uint64(2)
-    for step in range(n):
-        state = factors.order[step]
+    n, one, two = np.uint64(len(factors.scale)), np.uint64(1), np.uint64(2)
+    for state in range(n):
         total = rewards[state]
-        for k in range(np.uint64(factors.first[two * step]), np.uint64(factors.first[two * step + one])):
+        for k in range(np.uint64(factors.first[two * state]), np.uint64(factors.first[two * state + one])):
             total += factors.weight[k] * values[factors.state[k]]
-        values[state] = total * factors.scale[step]
+        values[state] = total * factors.scale[state]
     for back in range(n):
-        step = n - one - np.uint64(back)
-        total = values[factors.order[step]]
-        for k in range(np.uint64(factors.first[two * step + one]), np.uint64(factors.first[two * step + two])):
+        state = n - one - np.uint64(back)
+        total = values[state]
+        for k in range(np.uint64(factors.first[two * state + one]), np.uint64(factors.first[two * state + two])):
             total += factors.weight[k] * values[factors.state[k]]
-        values[factors.order[step]] = total
+        values[state] = total

@@ -101,7 +101,7 @@ def best_gains(
     """
     problem, timing = loops.problem, loops.timing
     gain, bias, best = np.zeros(loops.count), np.zeros(problem.n_states + 1), None
-    shaped, engine, level = problem, None, 2 if problem.closed else 0
+    shaped, engine, level = problem, None, 2 if hasty else 0
     aim = precision * (1 if timing is None else timing.least) / 2
     for attempt in range(40):
         shortfall = _SHORTFALLS[min(level, len(_SHORTFALLS) - 1)]
@@ -127,7 +127,7 @@ def best_gains(
             bound = np.maximum(high, -low) / timing.least
         found = Gains(gain, bound * (1 + 4 * EPSILON), bias, policy)
         wanting = ~enough(found.gain, found.bound)
-        if not wanting.any() or hasty and engine.evaluate.slow:
+        if not wanting.any() or hasty and engine.slow:
             return found
         if count < cut and (best is None or not (found.bound < best.bound / 4)[wanting].any() or level < 2):
             level += best is not None or level < 2
@@ -143,7 +143,7 @@ def best_gains(
 def _pace(loops: Loops, engine: Engine, policy: Marks) -> tuple[Floats, Floats]:
     """The mean duration of a step under `policy` in each component, and the relative values of time."""
     problem = engine.problem
-    values = engine.evaluate(problem, policy, problem.zero(), 1e-6 * float(problem.tables.reward.max()))[0]
+    values = engine.evaluate(policy, problem.zero(), 1e-6 * float(problem.tables.reward.max()))
     level = shift(problem, sweep(problem.following(policy), values)) if problem.closed else 0.0
     pace = (loops.over_groups(np.maximum, values, 0.0) + level) * (1 - problem.tables.discount)
     assert loops.timing is not None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Floats, Indices, Marks, Mask, offsets, owners
+from mdpkit.foundations.arrays import Indices, Marks, Mask, offsets, owners
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.model.storage import Rows
 from mdpkit.solvers.problem import Problem, Tables
@@ -26,7 +26,7 @@ class Reverse(NamedTuple):
     entry_probability: NDArray[np.float32]  # only ever steers a guess
     first_user: Indices
     user: Indices
-    owner: Indices  # by choice
+    user_owner: Indices
 
 
 class Search(NamedTuple):
@@ -58,12 +58,17 @@ class Graph:
         first_entry, first_user = offsets(entries), offsets(users)
         size, user = first_entry[-1], np.empty(len(tables.row), np.uint32)
         reverse = Reverse(
-            first_entry, np.empty(size, np.uint32), np.empty(size, np.float32), first_user, user, self.owner
+            first_entry, np.empty(size, np.uint32), np.empty(size, np.float32), first_user, user, np.empty_like(user)
         )
-        _fill(tables, reverse, entries, users)
+        _fill(tables, self.owner, reverse, entries, users)
         return reverse
 
-    def states_of(self, choices: Mask) -> Mask:
+    def forget(self) -> None:
+        """Free the memory of the index, which is as large as the model."""
+        for name in ("reverse", "owner"):
+            vars(self).pop(name, None)
+
+    def states_of(self, choices: Mask | Marks) -> Mask:
         """The states that own any of these choices."""
         states = np.zeros(self.n_states + 1, bool)
         states[self.owner[choices]] = True
@@ -117,17 +122,6 @@ class Graph:
     def self_loops(self) -> Mask:
         return self.stays_in(np.arange(self.n_states + 1, dtype=np.int32))
 
-    def approach(self, label: Floats, allowed: Mask, cost: Floats) -> Search:
-        """Head cheaply for the states whose `label` is finite, and fill in `label` with the estimated costs.
-
-        This is Dijkstra's search, taking outcomes that are not yet reached to be no better or worse than staying put.
-        It is exact where moves are certain, and elsewhere gives a good first policy and an order for sweeps.
-        """
-        n = len(label)
-        search = Search(np.zeros(n, bool), np.full(n - 1, -1, np.int32), np.empty(n, np.uint32))
-        heap = _Heap(np.empty(n), np.empty(n, np.uint32), np.full(n, -1, np.int32))
-        return search._replace(order=search.order[: _approach(self.reverse, allowed, cost, label, heap, search)])
-
 
 @kernel
 def _count(tables: Tables, entries: Indices, users: Indices) -> None:
@@ -140,12 +134,13 @@ def _count(tables: Tables, entries: Indices, users: Indices) -> None:
 
 
 @kernel
-def _fill(tables: Tables, reverse: Reverse, entries: Indices, users: Indices) -> None:
+def _fill(tables: Tables, owner: Indices, reverse: Reverse, entries: Indices, users: Indices) -> None:
     """`entries` and `users` count down the places that are left."""
     rows = tables.rows
     for choice in range(len(tables.row)):
         row = tables.row[choice]
-        reverse.user[reverse.first_user[row + 1] - users[row]] = choice
+        place = reverse.first_user[row + 1] - users[row]
+        reverse.user[place], reverse.user_owner[place] = choice, owner[choice]
         users[row] -= 1
         if users[row] == 0:
             for k in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
@@ -177,9 +172,8 @@ def _spread_back(reverse: Reverse, allowed: Mask, search: Search) -> int:
             if not seen[row]:
                 seen[row] = True
                 for place in range(reverse.first_user[row], reverse.first_user[row + 1]):
-                    choice = reverse.user[place]
-                    owner = reverse.owner[choice]
-                    if allowed[choice] and not search.reached[owner]:
+                    choice, owner = reverse.user[place], reverse.user_owner[place]
+                    if not search.reached[owner] and allowed[choice]:
                         search.reached[owner], search.via[owner], search.order[count] = True, choice, owner
                         count += 1
     return count
@@ -199,7 +193,7 @@ def _shun(reverse: Reverse, left: Indices, doomed: Mask, allowed: Mask) -> None:
                 for place in range(reverse.first_user[row], reverse.first_user[row + 1]):
                     choice = reverse.user[place]
                     if allowed[choice]:
-                        owner, allowed[choice] = reverse.owner[choice], False
+                        owner, allowed[choice] = reverse.user_owner[place], False
                         left[owner] -= 1
                         if left[owner] == 0:
                             doomed[owner], queue[count] = True, owner
@@ -215,66 +209,3 @@ def _group_of_rows(begin: int, end: int, rows: Rows, group: Marks, of_row: Marks
             if group[rows.successor[k]] != of_row[row]:
                 of_row[row] = -1
                 break
-
-
-class _Heap(NamedTuple):
-    key: Floats
-    item: Indices
-    place: Marks  # by item; -1 before it is pushed
-
-
-@inline
-def _lift(heap: _Heap, place: int, key: float, item: int) -> None:
-    """Put an item at the empty `place`, or above it."""
-    while place > 0 and heap.key[(place - 1) >> 1] > key:
-        parent = (place - 1) >> 1
-        heap.key[place], heap.item[place] = heap.key[parent], heap.item[parent]
-        heap.place[heap.item[place]] = place
-        place = parent
-    heap.key[place], heap.item[place], heap.place[item] = key, item, place
-
-
-@inline
-def _drop_least(heap: _Heap, size: int) -> None:
-    """Remove the root, from a heap that has `size` items without it."""
-    place = 0
-    while 2 * place + 1 < size:
-        child = 2 * place + 1
-        child += int(heap.key[child + 1] < heap.key[child] and child + 1 < size)
-        heap.key[place], heap.item[place] = heap.key[child], heap.item[child]
-        heap.place[heap.item[place]] = place
-        place = child
-    _lift(heap, place, heap.key[size], heap.item[size])
-
-
-@kernel
-def _approach(reverse: Reverse, allowed: Mask, cost: Floats, label: Floats, heap: _Heap, search: Search) -> int:
-    mass, mean = np.zeros(len(reverse.first_user), np.float32), np.zeros(len(reverse.first_user))
-    size = count = 0
-    for target in range(len(label)):
-        if label[target] < np.inf:
-            _lift(heap, size, label[target], np.uint32(target))
-            size += 1
-    while size:
-        state = heap.item[0]
-        size -= 1
-        _drop_least(heap, size)
-        search.reached[state], search.order[count] = True, state
-        count += 1
-        for entry in range(reverse.first_entry[state], reverse.first_entry[state + 1]):
-            row = reverse.entry_row[entry]
-            probability = max(reverse.entry_probability[entry], np.float32(1e-30))
-            mass[row] += probability
-            scale = 1.0 / np.float64(mass[row])
-            mean[row] += (label[state] - mean[row]) * (np.float64(probability) * scale)
-            for place in range(reverse.first_user[row], reverse.first_user[row + 1]):
-                choice = reverse.user[place]
-                owner = reverse.owner[choice]
-                if not search.reached[owner] and allowed[choice]:
-                    key = min(mean[row] + cost[choice] * scale, 1e300)
-                    if key < label[owner]:
-                        label[owner], search.via[owner] = key, choice
-                        new = heap.place[owner] < 0
-                        _lift(heap, size if new else np.int64(heap.place[owner]), key, owner)
-                        size += int(new)
-    return count

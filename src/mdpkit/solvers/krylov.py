@@ -12,8 +12,8 @@ from mdpkit.solvers.elimination import Factors, substitute
 
 def correct(
     chain: Chain, factors: Factors | None, residual: Floats, goal: float, patience: int
-) -> tuple[Floats, float, int]:
-    """A correction that shrinks `residual`, which is used up; the share of it that is left; the iterations taken.
+) -> tuple[Floats, float]:
+    """A correction that shrinks `residual`, which is used up, and the share of it that is left.
 
     `residual` has largest magnitude 1. The search stops at the share `goal`, or after `patience` iterations in which
     the residual did not fall tenfold.
@@ -41,12 +41,13 @@ def correct(
         if not 0 < abs(product) < 1e100 * square:
             break
         overlap, left = _advance(correction, residual, product / square, smoothed, other, shadow)
+        # A residual may rise before it falls, but one that soars without a preconditioner is not worth waiting for.
         if not goal < left < 1e12:
             break
         if left <= milestone:
             milestone, deadline = left / 10, iterations + patience
         _turn.spread(n, 2 * n, direction, residual, image, overlap / slope * square / product, product / square)
-    return correction, left, iterations
+    return correction, left
 
 
 def _shadow(n: int) -> Floats:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 
-from mdpkit.foundations.arrays import EPSILON, Marks, Mask
+from mdpkit.foundations.arrays import EPSILON, Marks, Mask, offsets
 from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.model.names import Names
 from mdpkit.solvers.components import end_components
 from mdpkit.solvers.gains import Loops, best_gains
 from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.reduction import Reduced, ends_of
+from mdpkit.solvers.routes import Route, route_to_ends
 
 _ADVICE = "Give discount= below 1, or ask for the long-run average with average=True."
 
@@ -44,6 +47,8 @@ def without_misses(reduced: Reduced, goal: Mask, minimize: bool) -> Reduced:
 def without_infinities(reduced: Reduced, graph: Graph, states: Names) -> Reduced:
     """Settle the states worth inf or -inf. Loops at zero reward must be gone."""
     everything = np.ones(len(graph.tables.row), bool)
+    if reduced.problem.least_cost > 0 and (routed := _with_route(reduced, graph)) is not None:
+        return routed
     winning, via, doubtful = _paying_loops(graph)
     search, safe = graph.surely_reach(ends_of(reduced) | winning | doubtful, everything)
     losing, torn = reduced.problem.live & ~search.reached, winning
@@ -64,6 +69,21 @@ def without_infinities(reduced: Reduced, graph: Graph, states: Names) -> Reduced
     if not (winning | losing).any():
         return reduced
     return reduced.keeping(safe & ~winning[graph.owner], np.where(winning, np.inf, np.where(losing, -np.inf, 0.0)), via)
+
+
+def _with_route(reduced: Reduced, graph: Graph) -> Reduced | None:
+    """A short cut for costs: the search for a first policy settles it all, unless a choice risks being cut off."""
+    route = route_to_ends(graph)
+    reached, via, _ = route.search
+    if reached.all():
+        return dataclasses.replace(reduced, route=route)
+    kept = reached[graph.owner]
+    if (kept & ~graph.stays_in(reached - np.int32(1))).any():
+        return None
+    assert route.estimate is not None
+    via = np.where(via < 0, via, offsets(kept.view(np.uint8)).view(np.int32)[via])
+    route = Route(route.search._replace(via=via), np.where(reached, route.estimate, 0.0))
+    return dataclasses.replace(reduced.keeping(kept, np.where(reached, 0.0, -np.inf)), route=route)
 
 
 def _paying_loops(graph: Graph) -> tuple[Mask, Marks, Mask]:

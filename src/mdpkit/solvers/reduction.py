@@ -17,6 +17,7 @@ from mdpkit.model.storage import Rows
 from mdpkit.solvers.components import end_components
 from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.problem import Problem, Tables
+from mdpkit.solvers.routes import Route, quickest
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Reduced:
     infinite: Floats | None = None  # by state: inf or -inf where that is the value, else 0
     origin: Marks | None = None  # by choice: the original's, or -1 for a new one; None when all are unchanged
     stop: Mask | None = None  # the choices that stand for circling at zero reward
+    route: Route | None = None  # if one is known
 
     def traced(self, origin: Marks) -> Marks:
         """The original's choices, for some of this problem's."""
@@ -75,6 +77,8 @@ def without_free_loops(reduced: Reduced, worth: Floats | float) -> Reduced:
     others step to the leader.
     """
     problem = reduced.problem
+    if problem.least_cost > 0:
+        return reduced
     graph = Graph(problem)
     component, inside = end_components(graph, problem.tables.reward == 0)
     if not inside.any():
@@ -115,9 +119,7 @@ def without_free_loops(reduced: Reduced, worth: Floats | float) -> Reduced:
         """In each set, walk to the state whose way out was chosen, or circle if none was."""
         chosen = origin[policy]
         taken = chosen[leaders][chosen[leaders] >= 0]
-        label = np.full(problem.n_states + 1, np.inf)
-        label[graph.owner[taken]] = 0.0
-        via = graph.approach(label, inside, np.ones(len(inside))).via if follows.any() else circling
+        via = quickest(graph, graph.states_of(taken), inside) if follows.any() else circling
         chosen = np.where(circling < 0, chosen, np.where(via < 0, circling, via))
         chosen[graph.owner[taken]] = taken
         return lift(chosen)
@@ -140,9 +142,9 @@ def without_certainties(reduced: Reduced, graph: Graph) -> Reduced:
     Their choices all tie, and ties can hide policies so slow that no bound could be proven around them.
     """
     problem, reward = reduced.problem, reduced.problem.tables.reward
-    free, ends, fixed = reward == 0, ends_of(reduced), problem.zero()
-    if not free.any():
+    if problem.least_cost > 0 or not (free := reward == 0).any():
         return reduced
+    ends, fixed = ends_of(reduced), problem.zero()
     settled, known = np.zeros(len(ends)), np.zeros(len(ends), bool)
     via, usable = np.full(problem.n_states, -1, np.int32), np.zeros(len(free), bool)
     if reward.max() == 0:
@@ -159,6 +161,6 @@ def without_certainties(reduced: Reduced, graph: Graph) -> Reduced:
     if not known.any():
         return reduced
     for allowed in [usable] if reduced.stop is None else [usable, usable & ~reduced.stop]:  # really end, if possible
-        search = graph.approach(np.where(ends, 0.0, np.inf), allowed, np.ones(len(allowed)))
-        via = np.where(search.via < 0, via, search.via)
+        better = quickest(graph, ends, allowed)
+        via = np.where(better < 0, via, better)
     return reduced.keeping(~known[graph.owner], settled, via)

@@ -20,6 +20,7 @@ from mdpkit.solvers.problem import Problem, problem_of
 from mdpkit.solvers.rare import sharpen
 from mdpkit.solvers.recording import Recorder
 from mdpkit.solvers.reduction import Reduced, without_certainties, without_free_loops, without_ruin
+from mdpkit.solvers.routes import route_to_ends
 from mdpkit.solvers.solution import Iteration
 
 
@@ -50,6 +51,7 @@ def best_total(mdp: MDP, problem: Problem, request: Request) -> Answer:
     if reduced.problem.closed and not _could_end(mdp):
         refuse_endless(graph, mdp.states)
     reduced = without_infinities(reduced, graph, mdp.states)
+    graph = Graph.of(reduced.problem, graph)
     textbook = isinstance(request.method, Sweeping) and request.values is None and mdp.goal is None
     answer = solve_reduced(mdp, reduced, request, _unmerged(available, reduced) if textbook else None, graph)
     if mdp.is_probability and answer.verdict.met and getattr(request.method, "stop_at_change", None) is None:
@@ -64,7 +66,11 @@ def solve_reduced(
     method, graph = request.method, Graph.of(reduced.problem, graph)
     if reduced.problem.tables.discount == 1 and isinstance(method, Adaptive):
         reduced = without_certainties(reduced, graph)
-    engine, working = Engine(reduced.problem, Graph.of(reduced.problem, graph)), working or reduced
+    route = reduced.route
+    if route is None and reduced.problem.tables.discount == 1:
+        route = route_to_ends(Graph.of(reduced.problem, graph))
+    graph.forget()
+    engine, working = Engine(reduced.problem, route), working or reduced
     target = Target(reduced.problem, request.tolerance, lambda: _largest_reward(mdp))
     start = Start(working.problem, engine, target.aim, _first_values(engine, request), _held(reduced, request.policy))
     provable, limit = method.provable and working is reduced, request.max_iterations or method.most_iterations

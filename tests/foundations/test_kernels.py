@@ -1,0 +1,117 @@
+"""Compiling, caching and threads, each in a process of its own."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import mdpkit
+
+SOURCE = str(Path(mdpkit.__file__).parents[1])
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or a pseudo-terminal")
+
+
+def start(code, folder=".", environment=None, **streams):
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join([SOURCE, str(folder)])} | (environment or {})
+    return subprocess.Popen(
+        [sys.executable, "-B", "-c", code], env=variables, stdout=subprocess.PIPE, text=True, **streams
+    )
+
+
+def run(*args, **options):
+    process = start(*args, **options)
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 0
+    return output.strip()
+
+
+def test_the_interpreter_gives_the_same_bits_and_needs_no_compiler():
+    code = """
+import sys, hashlib, mdpkit as mk
+from mdpkit.foundations import compiling
+compiling.PATIENCE = {}
+lake, open_floor = mk.from_gymnasium("FrozenLake8x8-v1"), mk.Grid.parse("G" + "." * 24 + ("\\n" + "." * 25) * 24)
+found = [
+    mk.solve(lake), mk.solve(lake.reach([63]), mk.GaussSeidel()), mk.solve(open_floor.mdp(slip=0.4)),
+    mk.solve(mk.worlds.garnet(), horizon=5), mk.solve(mk.worlds.inventory(30), average=True),
+    mk.solve(mk.worlds.forest(discount=1 - 1e-9)),
+]
+print(hashlib.sha256(b"".join(each.values.tobytes() + each.policy.tobytes() for each in found)).hexdigest())
+print("numba" in sys.modules)
+"""
+    interpreted, compiled = run(code.format(1e9)).split(), run(code.format(0)).split()
+    assert interpreted == [compiled[0], "False"]
+    assert compiled[1] == "True"
+
+
+@pytest.fixture
+def package(tmp_path):
+    (tmp_path / "toy").mkdir()
+    (tmp_path / "toy" / "outer.py").write_text(
+        "from mdpkit.foundations import compiling\nfrom toy.inner import factor\ncompiling.PATIENCE = 0\n"
+        "@compiling.kernel\ndef scaled(x):\n    return x * factor()\n"
+    )
+
+    def with_factor(factor):
+        text = f"from mdpkit.foundations.compiling import inline\n@inline\ndef factor():\n    return {factor}\n"
+        (tmp_path / "toy" / "inner.py").write_text(text)
+        return tmp_path
+
+    return with_factor
+
+
+def test_the_cache_is_used_but_never_stale(package):
+    code = "from toy.outer import scaled; print(scaled(1), len(scaled._compiled.stats.cache_hits))"
+    assert [run(code, package(factor)) for factor in (2, 2, 3)] == ["2 0", "2 1", "3 0"]
+
+
+@posix
+def test_nowhere_to_cache_is_no_error(package):
+    folder = package(2)
+    (folder / "toy" / "__pycache__").write_text("a file, so that no folder can be made")
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], os.devnull)
+    assert run("from toy.outer import scaled; print(scaled(1))", folder, nowhere) == "2"
+
+
+@posix
+def test_forked_children_and_two_calling_threads():
+    code = """
+import multiprocessing, concurrent.futures, mdpkit as mk
+mdp = mk.worlds.garnet(20_000, 4, 8)
+def value(_):
+    return mk.solve(mdp, threads=2).start_value
+first = value(0)
+with concurrent.futures.ThreadPoolExecutor(3) as threads, multiprocessing.get_context("fork").Pool(2) as children:
+    print({*children.map(value, range(2)), *threads.map(value, range(6))} == {first})
+"""
+    assert run(code) == "True"
+
+
+@posix
+def test_a_long_solve_shows_progress_on_a_terminal_and_stops_at_ctrl_c():
+    code = """
+import signal, mdpkit as mk
+signal.signal(signal.SIGINT, signal.default_int_handler)
+mdp = mk.worlds.river_swim(200_000, discount=0.9999999)
+try:
+    mk.solve(mdp, mk.ValueIteration())
+except KeyboardInterrupt:
+    print("stopped", mk.solve(mk.worlds.forest()).action(0))
+"""
+    screen, terminal = os.openpty()
+    process, shown = start(code, environment={"TERM": "xterm"}, stderr=terminal), b""
+    os.close(terminal)
+    try:
+        deadline = time.monotonic() + 120
+        while b"Solving: iteration" not in shown and time.monotonic() < deadline:
+            shown += os.read(screen, 4096)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=120)[0].strip() == "stopped wait"
+        assert b"Solving: iteration" in shown
+    finally:
+        process.kill()
+        os.close(screen)
