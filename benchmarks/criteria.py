@@ -58,7 +58,9 @@ def goals():
         )
         theirs, found = fastest(lambda: stormpy.model_checking(model, formula, environment=sound))  # noqa: B023
         ours, best = fastest(lambda: mk.solve(ask(mdp)))  # noqa: B023
-        np.testing.assert_allclose([best.start_value, found.at(model.initial_states[0])], entry["answer"], rtol=2e-6)
+        np.testing.assert_allclose(
+            [best.start_value, found.get_value_vector()[mdp.start.argmax()]], entry["answer"], rtol=2e-6
+        )
         report(f"{path.name.split('.')[0]} {entry['question']}", "Storm", theirs, ours)
         totals += theirs, ours
     report("all goals", "Storm", *totals)

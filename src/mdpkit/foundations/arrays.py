@@ -14,6 +14,7 @@ Indices = NDArray[np.uint32]  # unsigned, so that kernels skip the test for a ne
 Marks = NDArray[np.int32]  # an index, or -1 for none
 Mask = NDArray[np.bool_]
 Integers = NDArray[np.integer[Any]]
+Index = int | np.integer[Any]  # in a kernel
 
 EPSILON = float(np.finfo(np.float64).eps)
 MOST_ENTRIES = 2**31 - 2

@@ -59,6 +59,7 @@ def limited_to(threads: int | None) -> Iterator[None]:
 def _serve(inbox: SimpleQueue[Any]) -> None:
     while True:
         job, replies = inbox.get()
+        reply: tuple[Any, BaseException | None]
         try:
             reply = (job(), None)
         except BaseException as error:

@@ -68,9 +68,9 @@ def assemble(draft: Draft, settings: Settings) -> MDP:
     row, taken = _rows_to_copy(draft, pairs)
     rows, verdict, rescaled, has_zero = row_kernels.checked_copy(draft.rows, taken, len(states))
     rows, origin = _origins(draft, rows, taken, has_zero)
-    outcome_reward, ended, duration = (
-        None if column is None else column[origin] for column in (draft.outcome_reward, draft.ended, draft.duration)
-    )
+    outcome_reward = None if draft.outcome_reward is None else draft.outcome_reward[origin]
+    ended = None if draft.ended is None else draft.ended[origin]
+    duration = None if draft.duration is None else draft.duration[origin]
     if outcome_reward is None:
         assert draft.reward is not None
         reward = draft.reward[pairs]

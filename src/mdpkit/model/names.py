@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, overload
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,10 +33,10 @@ class Names(Sequence[Any]):
         return len(self.items)
 
     @overload
-    def __getitem__(self, position: int) -> Any: ...
+    def __getitem__(self, position: SupportsIndex) -> Any: ...
     @overload
     def __getitem__(self, position: slice) -> Sequence[Any]: ...
-    def __getitem__(self, position: int | slice) -> Any:
+    def __getitem__(self, position: Any) -> Any:
         return self.items[position]
 
     def __iter__(self) -> Iterator[Any]:

@@ -67,7 +67,8 @@ def probabilities_of(mdp: MDP, policy: Policy) -> Floats | None:
 def _allowed(mdp: MDP) -> Mask:
     """The available choices, and all of them in a state where each is ruin."""
     available = np.isfinite(mdp.store.reward)
-    return available | (np.bincount(mdp.store.state, available) == 0)[mdp.store.state]
+    state = mdp.store.state
+    return np.where(np.bincount(state, available)[state] == 0, True, available)
 
 
 def _refuse(mdp: MDP, state: int, action: int) -> ModelError:

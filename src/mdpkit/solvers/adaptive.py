@@ -66,7 +66,7 @@ class Engine:
     def evaluate(self, policy: Marks, values: Floats, goal: float, rough: float = 0.0, first: bool = False) -> Floats:
         """Values for a policy that ends, from the guess `values`, with a gap within `goal` if that can be had.
 
-        A gap of `rough` will do while the chain mixes fast. If the policy is only a `first` guess, a better may be used.
+        A gap of `rough` will do while the chain mixes fast. A `first` guess at the policy may give way to a better one.
         """
         while True:
             local, done = self._evaluator(
@@ -150,7 +150,7 @@ class Engine:
         return numbers.old_values(values), numbers.old_policy(policy)
 
     def _reorder(self, values: Floats) -> Marks:
-        """Work outward from the ends, so that each state comes soon after those that it leads to. Returns the way there."""
+        """Work outward from the ends, so that each state follows those that it leads to. Returns the way there."""
         problem = self.problem
         search = route_to_the_best(Graph(problem), values) if self._route is None else self._route.search
         order, self._ordered = _outward(problem, search), True

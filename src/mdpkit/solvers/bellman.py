@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, Indices, Marks
+from mdpkit.foundations.arrays import Floats, Index, Indices, Marks
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.model.rows import fetch_row
 from mdpkit.model.storage import Rows
@@ -37,7 +37,7 @@ class Sweep(NamedTuple):
 
 
 @inline
-def expectation(rows: Rows, row: int, values: Floats) -> float:
+def expectation(rows: Rows, row: Index, values: Floats) -> float:
     """The mean of `values` over a row. Four running sums keep the processor busy without `fastmath`."""
     one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
     k, last = np.uint64(rows.first[row]), np.uint64(rows.first[np.uint64(row) + one])
@@ -55,8 +55,8 @@ def expectation(rows: Rows, row: int, values: Floats) -> float:
 
 
 @inline
-def lookahead(rows: Rows, row: int, values: Floats, table: Floats) -> float:
-    return table[row] if len(table) else expectation(rows, row, values)  # type: ignore[no-any-return]
+def lookahead(rows: Rows, row: Index, values: Floats, table: Floats) -> float:
+    return table[row] if len(table) else expectation(rows, row, values)
 
 
 @kernel
@@ -81,7 +81,7 @@ def shared_table(rows: Rows, n_users: int, values: Floats) -> tuple[Floats, int]
 
 
 @inline
-def _fetch_candidates(tables: Tables, state: int, least_reward: float) -> None:
+def _fetch_candidates(tables: Tables, state: Index, least_reward: float) -> None:
     """Start loading the rows that a state will probably need. Skipping the others defeats the processor's own guess."""
     for choice in range(np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + 1])):
         if tables.reward[choice] >= least_reward:
@@ -175,7 +175,7 @@ def q_values(problem: Problem, values: Floats) -> Floats:
 
 
 @inline
-def _until_it_leaves(tables: Tables, choice: int, state: int, values: Floats) -> float:
+def _until_it_leaves(tables: Tables, choice: Index, state: Index, values: Floats) -> float:
     """The worth of repeating a choice for as long as it stays put."""
     rows, row = tables.rows, tables.row[choice]
     total = leaving = 0.0
@@ -184,7 +184,7 @@ def _until_it_leaves(tables: Tables, choice: int, state: int, values: Floats) ->
         total += probability * values[rows.successor[k]]
         leaving += probability
     pivot = (1 - tables.discount) + tables.discount * leaving
-    return (tables.reward[choice] + tables.discount * total) / pivot if pivot > 0 else -np.inf  # type: ignore[no-any-return]
+    return (tables.reward[choice] + tables.discount * total) / pivot if pivot > 0 else -np.inf
 
 
 @kernel

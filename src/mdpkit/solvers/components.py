@@ -44,7 +44,7 @@ def _tarjan(tables: Tables, allowed: Mask, component: Marks) -> None:
                 if node > sink or allowed[at]:
                     other = np.int64(rows.successor[at]) if node > sink else np.int64(tables.row[at]) + sink + 1
                     if low[other] == 0:
-                        entering = other
+                        entering = int(other)
                         break
                     if component[other] < 0:
                         low[node] = min(low[node], low[other])

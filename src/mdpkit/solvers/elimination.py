@@ -158,8 +158,8 @@ def substitute(factors: Factors, rewards: Floats, values: Floats) -> None:
             total += factors.weight[k] * values[factors.state[k]]
         values[state] = total * factors.scale[state]
     for back in range(n):
-        state = n - one - np.uint64(back)
-        total = values[state]
-        for k in range(np.uint64(factors.first[two * state + one]), np.uint64(factors.first[two * state + two])):
+        at = n - one - np.uint64(back)
+        total = values[at]
+        for k in range(np.uint64(factors.first[two * at + one]), np.uint64(factors.first[two * at + two])):
             total += factors.weight[k] * values[factors.state[k]]
-        values[state] = total
+        values[at] = total

@@ -80,8 +80,7 @@ class Loops:
         charged = np.abs(gain) * (
             2 * EPSILON if self.timing is None else self.timing.error * self.timing.duration.max()
         )
-        allowance = self.problem.allowance(1.0) - self.problem.fuzz
-        allowance = allowance * size + self.problem.fuzz + charged + np.minimum(size, 1e-300)
+        allowance = self.problem.rounding * size + self.problem.fuzz + charged + np.minimum(size, 1e-300)
         low, high = self.over_groups(np.minimum, residual, 1e308), self.over_groups(np.maximum, residual, -1e308)
         return np.minimum(low, high) - allowance, np.maximum(low, high) + allowance, result.policy
 
@@ -107,12 +106,8 @@ def best_gains(
         shortfall = _SHORTFALLS[min(level, len(_SHORTFALLS) - 1)]
         shaped = dataclasses.replace(shaped, tables=shaped.tables._replace(discount=1 - shortfall), fixed=None)
         engine = Engine(shaped, hasty=hasty) if engine is None else engine.on(shaped)
-        last, cut = None, 200 << attempt
-        for count, last in enumerate(
-            islice(run(method.iterates(Start(shaped, engine, lambda _: aim, damped=True))), cut), 1
-        ):  # noqa: B007
-            if last.gap(shaped) <= max(aim, shaped.allowance(last.size)):
-                break
+        iterates = run(method.iterates(Start(shaped, engine, lambda _: aim, damped=True)))
+        last, cut_short = _settled(shaped, iterates, aim, 200 << attempt)
         if last is None:
             break
         bias = loops.centred(bias + loops.centred(last.values))
@@ -127,10 +122,11 @@ def best_gains(
             bound = np.maximum(high, -low) / timing.least
         found = Gains(gain, bound * (1 + 4 * EPSILON), bias, policy)
         wanting = ~enough(found.gain, found.bound)
-        if not wanting.any() or hasty and engine.slow:
+        if not wanting.any() or (hasty and engine.slow):
             return found
-        if count < cut and (best is None or not (found.bound < best.bound / 4)[wanting].any() or level < 2):
-            level += best is not None or level < 2
+        # A discount nearer 1 gains more each time, once the averages are known well enough to keep its values small.
+        stalled = best is not None and not (found.bound < best.bound / 4)[wanting].any()
+        level += not cut_short and (level < 2 or stalled)
         best = found if best is None or found.bound[wanting].max() < best.bound[wanting].max() else best
         if level > len(_SHORTFALLS):
             break
@@ -138,6 +134,16 @@ def best_gains(
         shaped = net.with_rewards(q_values(net, bias) - bias[owners(net.tables.first_choice)])
     assert best is not None
     return best
+
+
+def _settled(problem: Problem, iterates: Iterator[Sweep], aim: float, limit: int) -> tuple[Sweep | None, bool]:
+    """The first iterate within `aim`, or else the last; and whether it was `limit` that stopped them."""
+    last, count = None, 0
+    for last in islice(iterates, limit):
+        count += 1
+        if last.gap(problem) <= max(aim, problem.allowance(last.size)):
+            break
+    return last, count == limit
 
 
 def _pace(loops: Loops, engine: Engine, policy: Marks) -> tuple[Floats, Floats]:

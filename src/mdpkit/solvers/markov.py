@@ -71,7 +71,7 @@ class MarkovChain:
         """(S, S), sparse: the probability of each next state. A terminal state stays put."""
         from scipy import sparse
 
-        return (self._arriving + sparse.diags_array(self.mdp.terminal.astype(float))).tocsr()
+        return sparse.csr_array(self._arriving + sparse.diags_array(self.mdp.terminal.astype(float)))
 
     @cached_property
     def rewards(self) -> Floats:
@@ -150,7 +150,9 @@ class MarkovChain:
 
 
 def _without(moves: csr_array, stopped: Mask) -> csr_array:
-    return moves.multiply((~stopped)[:, None].astype(float)).tocsr()
+    from scipy import sparse
+
+    return sparse.csr_array(moves.multiply((~stopped)[:, None].astype(float)))
 
 
 def _flow(moves: csr_array, start: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The textbook methods. Each is a set of immutable settings that yields its iterates; `convergence` decides when to stop."""
+"""The textbook methods. Each is immutable settings that yield iterates; `convergence` decides when to stop."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ import dataclasses
 
 import numpy as np
 
-from mdpkit.foundations.arrays import EPSILON, Floats, indices, offsets, owners
+from mdpkit.foundations.arrays import EPSILON, Floats, floats, indices, offsets, owners
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import Policy
 from mdpkit.model.rows import expectations
@@ -18,9 +18,11 @@ def mixed(mdp: MDP, policy: Policy, by_choice: Floats) -> Floats:
     """A figure for each choice, as one for each choice of `under_policy`."""
     if policy.weight is None:
         return by_choice[policy.choice[policy.choice >= 0]]
-    return np.bincount(mdp.store.state, policy.weight * np.where(policy.weight > 0, by_choice, 0.0), mdp.n_states)[
-        ~mdp.terminal
-    ]
+    return floats(
+        np.bincount(mdp.store.state, policy.weight * np.where(policy.weight > 0, by_choice, 0.0), mdp.n_states)[
+            ~mdp.terminal
+        ]
+    )
 
 
 def under_policy(problem: Problem, policy: Policy) -> Problem:

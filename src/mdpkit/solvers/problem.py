@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import EPSILON, Floats, Indices, Marks, Mask, indices, offsets, owners
+from mdpkit.foundations.arrays import EPSILON, Floats, Indices, Marks, Mask, floats, indices, offsets, owners
 from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.model.mdp import MDP
 from mdpkit.model.rows import expectations, find_repeats, outcomes_of
@@ -72,13 +72,18 @@ class Problem:
         """A new vector of values: 0, except at the ends."""
         return np.zeros(self.n_states + 1) if self.fixed is None else self.fixed.copy()
 
-    def allowance(self, size: float) -> float:
-        """A bound on the error of one backup, among values no larger than `size`.
+    @property
+    def rounding(self) -> float:
+        """A bound on the error of one backup, as a share of the largest value.
 
         A stored row of k outcomes sums to 1 within 1.5k units of EPSILON. Its dot product errs by 0.5k more, and the
-        discount, the reward and the residual by a few. The last term covers underflow.
+        discount, the reward and the residual by a few.
         """
-        return ((2 * self.longest_row + 6) * EPSILON + 2 * self.blur) * size + self.fuzz + min(size, 1e-300)
+        return (2 * self.longest_row + 6) * EPSILON + 2 * self.blur
+
+    def allowance(self, size: float) -> float:
+        """A bound on the error of one backup among values no larger than `size`. The last term covers underflow."""
+        return self.rounding * size + self.fuzz + min(size, 1e-300)
 
     def with_rewards(self, reward: Floats) -> Problem:
         return dataclasses.replace(self, tables=self.tables._replace(reward=reward))
@@ -147,7 +152,7 @@ def _folded_durations(rows: Rows, duration: Floats, discount: float, sink: int) 
     lost = np.bincount(row, rows.probability * -np.expm1(decay), n_rows)
     order = np.argsort(np.append(row, np.arange(n_rows)), kind="stable")
     successor = np.append(rows.successor, np.full(n_rows, sink, np.uint32))[order]
-    probability = np.append(rows.probability * np.exp(decay), lost)[order]
+    probability = floats(np.append(rows.probability * np.exp(decay), lost)[order])
     kept = probability > 0
     first = offsets(kept.view(np.uint8))[rows.first + np.arange(n_rows + 1)]
     blur = (8 + int(np.diff(rows.first).max()) + 2 * min(-float(decay.min()), 750)) * EPSILON

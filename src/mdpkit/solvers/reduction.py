@@ -47,8 +47,8 @@ class Reduced:
     def keeping(self, kept: Mask, settled: Floats | None = None, via: Marks | None = None) -> Reduced:
         """Only the choices `kept`. States that lose all of theirs are worth `settled`, and follow `via`."""
         fixed, infinite = (self.problem.fixed, self.infinite) if settled is None else self.settling(settled)
-        (problem, origin), lift = self.problem.restricted(kept, fixed), self.lift
-        origin = np.append(origin.view(np.int32), np.int32(-1))
+        (problem, old), lift = self.problem.restricted(kept, fixed), self.lift
+        origin: Marks = np.append(old.view(np.int32), np.int32(-1))
 
         def lifted(policy: Marks) -> Marks:
             return lift(origin[policy] if via is None else np.where(policy < 0, via, origin[policy]))

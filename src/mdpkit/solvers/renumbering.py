@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.foundations.compiling import kernel
@@ -27,7 +30,7 @@ class Numbering:
     def policy(self, policy: Marks) -> Marks:
         return policy
 
-    def old_values(self, values: Floats) -> Floats:
+    def old_values(self, values: NDArray[Any]) -> NDArray[Any]:
         return values
 
     def old_policy(self, policy: Marks) -> Marks:
@@ -63,7 +66,7 @@ class Renumbering(Numbering):
         policy = policy.take(self._old[:-1])
         return policy + self._moved * (policy >= 0)
 
-    def old_values(self, values: Floats) -> Floats:
+    def old_values(self, values: NDArray[Any]) -> NDArray[Any]:
         return values.take(self._new)
 
     def old_policy(self, policy: Marks) -> Marks:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Floats, Indices, Marks, Mask
+from mdpkit.foundations.arrays import Floats, Index, Indices, Marks, Mask
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.foundations.prefetching import prefetch
 from mdpkit.solvers.graph import Graph, Reverse, Search
@@ -90,7 +90,7 @@ class _Heap(NamedTuple):
 
 
 @inline
-def _lift(heap: _Heap, place: int, key: float, item: int) -> None:
+def _lift(heap: _Heap, place: Index, key: float, item: Index) -> None:
     """Put an item at the empty `place`, or above it."""
     at = np.uint64(place)
     while at > 0 and heap.key[(at - np.uint64(1)) >> np.uint64(1)] > key:

@@ -120,7 +120,7 @@ class Solution:
                 onward = expectations(problem.tables.rows, np.append(mdp.sign * self.values, 0.0))[problem.tables.row]
                 change = onward - gain  # a change in the average outweighs any bias
                 worth = np.where(
-                    np.abs(change) > 2 * self.error_bound + problem.allowance(1.0) * np.abs(gain),
+                    np.abs(change) > 2 * self.error_bound + problem.rounding * np.abs(gain),
                     change * np.inf,
                     worth,
                 )

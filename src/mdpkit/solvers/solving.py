@@ -137,7 +137,7 @@ def _question(
     given: MDP | Sequence[MDP], tolerance: float | None, horizon: int | None, average: bool, terminal_values: Any
 ) -> tuple[MDP, tuple[MDP, ...]]:
     """The model and, for a finite horizon, that of each step."""
-    models = given if isinstance(given, list | tuple) and given else [given]
+    models: Sequence[Any] = given if isinstance(given, list | tuple) and given else [given]
     for mdp in models:
         if not isinstance(mdp, MDP):
             raise ModelError(

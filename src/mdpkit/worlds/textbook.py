@@ -40,7 +40,7 @@ def forest(
 
 
 def garnet(n: int = 100, n_actions: int = 5, branching: int = 5, *, seed: int = 0, discount: float = 0.95) -> MDP:
-    """A random model: each action has `branching` outcomes, drawn with replacement, and a reward from 0 to 1."""
+    """A random model: each action has `branching` outcomes, which may repeat, and a reward from 0 to 1."""
     for name, count in {"n": n, "n_actions": n_actions, "branching": branching}.items():
         check_count(count, name, 1)
     random = np.random.default_rng(seed)
@@ -52,7 +52,7 @@ def garnet(n: int = 100, n_actions: int = 5, branching: int = 5, *, seed: int = 
 def machine_replacement(
     n: int = 10, *, wear: float = 0.4, running_cost: float = 1, replacement_cost: float = 12, discount: float = 0.95
 ) -> MDP:
-    """Keep or replace a machine with `n` levels of wear, from new at 0. A period costs `running_cost` for each level."""
+    """Keep or replace a machine with `n` levels of wear, from new at 0. Each level adds `running_cost`."""
     check_count(n, "n", 2)
     level = np.column_stack([np.arange(n), np.zeros(n, int)])
     successor = np.minimum(level[:, :, None] + np.arange(2), n - 1)
@@ -62,7 +62,7 @@ def machine_replacement(
 
 
 def river_swim(n: int = 6, *, discount: float = 0.95) -> MDP:
-    """A test of exploration: drifting left pays 0.005 at the bank, and swimming right, against the current, 1 at the top."""
+    """A test of exploration: drifting left pays 0.005 at the bank, and swimming right, upstream, 1 at the top."""
     check_count(n, "n", 2)
     successor = np.broadcast_to(np.clip(np.arange(n)[:, None, None] + np.arange(-1, 2), 0, n - 1), (n, 2, 3))
     probability, reward = np.tile([[1, 0, 0], [0.05, 0.6, 0.35]], (n, 1, 1)), np.zeros((n, 2))
