@@ -5,12 +5,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
+from mdpkit.cli import interrupts
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit status."""
     try:
+        if arguments is None:  # the process is ours
+            interrupts.watch()
         from mdpkit.cli.app import run
 
         return run(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
-        return 130
+        return interrupts.INTERRUPTED

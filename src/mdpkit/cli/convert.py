@@ -20,7 +20,7 @@ def convert(
 
     output.check_out(out, [source], ("table", "archive", "drn", "cassandra"))
     mdp = sources.model(source, reading)
-    files.save(mdp, out)
+    output.save(mdp, out)
     notes = summary.model_notes(mdp)
     if files.check_destination(out.expanduser()) == "table":
         notes += summary.lost_in_table(mdp)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mdpkit.cli import output, questions, sources
+from mdpkit.cli import interrupts, output, questions, sources
 from mdpkit.cli.agents import AgentOptions, agent_of
 from mdpkit.cli.declaring import given
 from mdpkit.cli.options import Bins, Json, MaxSteps, Reading, Seed, Source, Target, count, option, showing
@@ -47,6 +47,7 @@ def learn(
     world, mdp, time_limit = questions.world(source, reading, Target(), bins)
     if steps is None and episodes is None:
         steps = _STEPS_ELSEWHERE if mdp is None else _STEPS_IN_A_MODEL
+    interrupts.be_patient()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "learning was interrupted")  # the summary says so
         run = api.learn(
@@ -76,7 +77,7 @@ def learn(
     else:
         output.show(learnt.run_lines(run, score, source, output.screen()), notes, out)
     if run.interrupted:
-        raise typer.Exit(130)
+        raise typer.Exit(interrupts.INTERRUPTED)
 
 
 def _saved_run(name: str, settings: AgentOptions) -> Any:

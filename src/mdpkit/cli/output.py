@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from mdpkit.cli import interrupts
 from mdpkit.cli.flags import with_flags
 from mdpkit.display.wording import harmless
 from mdpkit.foundations.errors import ModelError
@@ -95,6 +96,7 @@ def save(result: Any, out: Path | None, extra: Mapping[str, Any] | None = None) 
 
     if out is None:
         return
+    interrupts.be_patient()
     if extra and files.check_destination(path := out.expanduser()) == "table":
         from mdpkit.formats.policy_table import write_policy
 

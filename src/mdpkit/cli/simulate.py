@@ -68,7 +68,7 @@ def simulate(
         )
     result = dataclasses.replace(result, horizon=own or horizon)
     if out is not None:
-        api.save(result.trajectories, out)
+        output.save(result.trajectories, out)
     notes = [*([] if mdp is None else summary.model_notes(mdp)), *display.simulation_notes(result)]
     notes += summary.policy_notes(followed, result.discount)
     if json:
