@@ -66,13 +66,13 @@ def test_an_interrupted_run_is_saved(shell, monkeypatch):
 
 @pytest.mark.usefixtures("log")
 def test_estimate(shell):
-    record = shell.json("estimate log.csv --terminal Well --resamples 20 --out policy.csv")
+    record = shell.json("estimate log.csv --terminal Well --resamples 40 --out policy.csv")
     assert (record["start_value"], record["policy"]) == (pytest.approx(4), ["pill", None])
     assert record["value"]["low"] < 4 < record["value"]["high"]
     assert record["observed"]["estimate"] == pytest.approx(5)
     assert record["coverage"]["used"] == 300
     assert list(pd.read_csv("policy.csv")) == ["state", "action", "value", "wins"]
-    text = shell.text("estimate log.csv --terminal well --resamples 20")
+    text = shell.text("estimate log.csv --terminal well --resamples 40")
     assert all(part in text for part in ("95% intervals", "confounding", "300 steps"))
 
 

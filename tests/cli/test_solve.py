@@ -94,11 +94,11 @@ def test_typed_states_find_names_of_any_type(shell, names, typed):
 
 
 def test_table_options(shell):
-    Path("own.txt").write_bytes("Zustand;action;next;p;Preis\nда;a;да;1;1.200\n".encode("cp1251"))
+    Path("own.txt").write_bytes("Zustand;action;next;p;Preis\nюж;a;юж;1;1.200\n".encode("cp1251"))
     line = "solve own.txt --discount 0.5 --column state=Zustand --column cost=Preis --encoding cp1251"
     assert "--decimal ','" in shell.error(line)
     record = shell.json(f"{line} --decimal ,")
-    assert (record["start_value"], record["states"], record["minimize"]) == (pytest.approx(2400), ["да"], True)
+    assert (record["start_value"], record["states"], record["minimize"]) == (pytest.approx(2400), ["юж"], True)
 
 
 def test_small_map_has_arrows_and_a_route(shell):

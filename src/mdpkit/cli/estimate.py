@@ -66,9 +66,7 @@ def estimate(
         with files.accessing(Path(log), "read"):
             return api.estimate(log, **options | settings)
 
-    def names() -> Any:
-        return build(terminal=[]).counts.states
-
+    names = partial(_states, Path(log).expanduser(), columns, table)
     mdp = questions.aimed(lambda settings: sources.with_settings(build, settings, names), model, target)
     sure = None if intervals.resamples == 0 else api.confidence(mdp, average=average, **given(intervals))
     best = api.solve(mdp, average=average) if sure is None else sure.solution
@@ -77,6 +75,21 @@ def estimate(
     if json:
         return output.show_json(estimates.estimate_record(best, sure), notes)
     return output.show(estimates.estimate_lines(best, sure, log, questions.worded(target)), notes, out)
+
+
+def _states(path: Path, columns: LogOptions, options: TableOptions) -> Any:
+    """The names in a log, which may give no model until its terminal states are known."""
+    from mdpkit.api import files
+    from mdpkit.formats.sheets import read_table
+    from mdpkit.model.logs import log_columns
+
+    reading = sources.table_options(options)
+    wanted = log_columns(
+        reading.pop("columns", None), episode=columns.episode, time=columns.time, reward=columns.reward
+    )
+    with files.accessing(path, "read"):
+        table = read_table(path, wanted, **reading)
+    return table.names("state", *(role for role in ("state", "next_state") if role in table))[0]
 
 
 def _earlier(name: str) -> Any:

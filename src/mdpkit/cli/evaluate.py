@@ -49,11 +49,12 @@ def evaluate(
     notes = [*summary.model_notes(mdp), *summary.policy_notes(policy, mdp.discount), *summary.solution_notes(result)]
     if json:
         return output.show_json(at_start | records.solution_record(result, extra), notes)
+    listed = result if sweeps is None else dataclasses.replace(result, error_bound=0.0)  # sweeps are wanted as they are
     lines = [
         *wording.facts([summary.model_fact(mdp, " then ".join(sources))]),
         *summary.answer(result, questions.worded(target), named, sweeps=sweeps),
         *(summary.loss_lines(mdp, extra["loss"]) if loss else []),
         "",
-        *summary.policy_lines(result, output.screen(), extra),
+        *summary.policy_lines(listed, output.screen(), extra),
     ]
     return output.show(lines, notes, out)

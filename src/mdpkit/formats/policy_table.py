@@ -20,7 +20,7 @@ from mdpkit.model.columns import Table
 from mdpkit.model.headers import Wanted
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names, plain
-from mdpkit.model.policies import Policy, actions_of, as_policy
+from mdpkit.model.policies import Policy, actions_of, as_policy, probabilities_of
 from mdpkit.solvers.horizon import stage_models
 from mdpkit.solvers.solution import Solution
 from mdpkit.solvers.stages import Plan, pack
@@ -72,8 +72,10 @@ def _distinct_texts(names: Names, path: Path) -> list[str]:
 
 def read_policy(
     path: Path | str, mdp: MDP | Sequence[MDP], *, columns: Mapping[str, Hashable] | None = None, **options: Any
-) -> Policy | Solution:
-    """Read a table of state, action and, for a random policy, probability. `evaluate` takes the result.
+) -> Solution:
+    """Read a table of state, action and, for a random policy, probability. The result serves as a policy.
+
+    Its values are not known, which its infinite bound says: `evaluate` finds them.
 
     Cells are matched with the model's own names. A state that is terminal, or has one action, may be left out. A
     `step` column, from 0, gives each step of a horizon its own policy, and then `mdp` may be a model for each.
@@ -84,8 +86,12 @@ def read_policy(
     acting = np.flatnonzero(~table.blank("action") & ~np.logical_and.reduce([m.terminal for m in models])[state])
     action = np.full(len(state), -1)
     action[acting] = _positions(table, "action", models[0].actions, acting, path)
+    mdp, unknown = models[0], np.zeros(models[0].n_states)
     if (step := _steps(table)) is None:
-        return _policy(table, acting, state, action, models[0], str(path))
+        policy = _policy(table, acting, state, action, mdp, str(path))
+        return Solution(
+            mdp, unknown, actions_of(mdp, policy.choice), np.inf, probabilities=probabilities_of(mdp, policy)
+        )
     stages = stage_models(models, int(step.max()) + 1)
     order = acting[np.argsort(step[acting], kind="stable")]
     by_step = np.split(order, np.searchsorted(step[order], np.arange(1, len(stages))))
@@ -95,9 +101,8 @@ def read_policy(
         if policy.weight is not None:
             raise ModelError(f"{path}: a policy that changes with the step cannot be random. Give one action each.")
         packed.append(pack(model, policy.choice))
-    unknown = np.zeros(stages[0].n_states)
     plan = Plan(stages, tuple(packed), unknown)
-    return Solution(stages[0], unknown, actions_of(stages[0], plan.choices(0)), np.inf, plan=plan)
+    return Solution(mdp, unknown, actions_of(mdp, plan.choices(0)), np.inf, plan=plan)
 
 
 def read_values(path: Path, mdp: MDP) -> dict[Any, float]:

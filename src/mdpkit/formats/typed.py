@@ -53,7 +53,7 @@ def likely_name(text: str) -> Any:
 
 def find_typed(names: Names, text: str) -> int | None:
     """The position of the name that a text spells exactly or, if only one fits, loosely."""
-    for name in (text, likely_name(text)):
+    for name in (text, likely_name(text), literal(loosely(text) or "0") if text.isdigit() else text):
         if (position := names.find(name)) is not None:
             return position
     # Ranges and cells can be very many, and have no other spellings.
