@@ -208,6 +208,23 @@ def test_doubtful_times_are_refused():
         in_time([1, 2, 2, 3, 4, 5])
 
 
+def test_two_spellings_of_a_name_are_pointed_out():
+    with pytest.warns(UserWarning, match="both 'ILL' and 'ill'"):
+        assert mk.estimate(log(("ill", 0, 1, "ILL"), ("ILL", 0, 1, "ill"))).n_states == 2
+
+
+def test_dates_in_a_workbook(tmp_path):
+    walk = pd.DataFrame({"id": "x", "when": DAYS, "state": [0, 1, 2, 3, 4, 0], "action": 0, "reward": 0})
+    walk[::-1].to_excel(tmp_path / "log.xlsx", index=False)
+    assert rows_of(mk.estimate(tmp_path / "log.xlsx", episode="id", time="when"))[3, 0] == {4: 1}
+
+
+def test_a_run_earns_the_terminal_values():
+    world = mk.from_arrays([[[0, 1], [0, 0]]], [[1], [0]], axes="asn", terminal={1: 10}, discount=0.5)
+    run = mk.learn(world, mk.QLearning(), steps=20, seed=0, keep_experience=True)
+    assert mk.solve(mk.estimate(run)).value(0) == pytest.approx(6)
+
+
 def test_a_reward_function():
     steps = {"state": [1, 2], "action": "go", "next": [2, 1]}
     assert mk.solve(mk.estimate(steps, reward=lambda s, a, n: n, discount=0)).values.tolist() == [2, 1]

@@ -59,7 +59,7 @@ def test_too_little_data_gives_no_bounds():
     assert mk.confidence(mk.estimate(steps), resamples=39).value.low == -np.inf  # it may never end
     sure = mk.confidence(mk.estimate(steps | {"action": [0, 0, *range(1, 11)]}, min_count=2), resamples=39)
     assert sure.unscored
-    assert (sure.value.low, sure.value.high) == (-np.inf, np.inf)
+    assert (sure.observed.low, sure.observed.high) == (-np.inf, np.inf)
 
 
 @pytest.mark.parametrize("seed", range(6))

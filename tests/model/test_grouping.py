@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mdpkit.model.grouping import group, sums
+from mdpkit.model.grouping import group, stable_order, sums
 
 
 @pytest.mark.parametrize(("rows", "size"), [(50, 3), (140_000, 40), (140_000, 2**32)])
@@ -11,6 +11,12 @@ def test_groups_agree_with_sorting(rows, size):
     distinct, inverse = np.unique(columns, axis=1, return_inverse=True)
     assert np.array_equal(columns[:, example], distinct)
     assert np.array_equal(which, inverse.ravel())
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.float64])
+def test_the_order_is_stable(dtype):
+    keys = np.random.default_rng(0).integers(-100, 100, size=140_000).astype(dtype)
+    assert np.array_equal(stable_order(keys), np.argsort(keys, kind="stable"))
 
 
 def test_the_mean_of_equal_values_is_exact():

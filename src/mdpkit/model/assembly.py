@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mdpkit.foundations.arrays import Floats, Indices, Mask, indices, offsets
 from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.model import rows as row_kernels
+from mdpkit.model.grouping import stable_order
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.rewards import check_rewards
@@ -206,7 +207,7 @@ def draft_of_outcomes(
     keys *= len(actions)
     np.add(keys, action, out=keys, casting="unsafe")
     in_order = bool((keys[1:] >= keys[:-1]).all())
-    source = np.arange(len(keys), dtype=np.uint32) if in_order else indices(np.argsort(keys, kind="stable"))
+    source = np.arange(len(keys), dtype=np.uint32) if in_order else indices(stable_order(keys))
 
     def ordered(column: NDArray[Any]) -> NDArray[Any]:
         return column if in_order else column[source]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import unicodedata
+import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -57,7 +59,10 @@ def estimated(counts: Counts, min_count: int, prior: float, settings: Settings) 
         "labels": {name: state_mask(counts.states, chosen, f"label {name!r}")[present] for name, chosen in labels},
     }
     mdp = assemble(_draft(evidence, states), settings | own)
-    return dataclasses.replace(mdp, evidence=evidence, notes=(*notes, *_slips(coverage.unknown, states)))
+    if mdp.store.duration is not None:
+        notes.append("The log has durations, so what follows a step is discounted by discount ** duration.")
+    notes += [*_slips(coverage.unknown, states), *_twins(counts.states), *_twins(counts.actions)]
+    return dataclasses.replace(mdp, evidence=evidence, notes=tuple(notes))
 
 
 def _ambiguity(evidence: Evidence) -> str:
@@ -80,6 +85,20 @@ def _slips(unknown: tuple[Any, ...], states: Names) -> list[str]:
     words = [name for name in unknown[:5] if isinstance(name, str) and name not in states]
     matches = ((name, nearest(name, states[:2000])) for name in words)
     return [f"Is the unknown state {name!r} a slip for {match!r}?" for name, match in matches if match is not None]
+
+
+def _twins(names: Names) -> list[str]:
+    """Two spellings of one name would split its steps between them."""
+    if not isinstance(names[0], str):
+        return []
+    known: dict[str, Any] = {}
+    for name in names:
+        bare = unicodedata.normalize("NFKC", str(name)).casefold().replace(" ", "").rstrip(".")
+        if len(bare) > 1 and (twin := known.setdefault(bare, name)) != name:
+            note = f"The log has both {twin!r} and {name!r}, which count as two {names.kind}s. Is one a slip?"
+            warnings.warn(note, stacklevel=4)
+            return [note]
+    return []
 
 
 def _draft(evidence: Evidence, states: Names) -> Draft:

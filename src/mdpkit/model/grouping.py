@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -52,6 +54,19 @@ def renumbered(codes: Indices, new: Indices) -> Indices:
 def _renumber(begin: int, end: int, which: Indices, rank: Indices) -> None:
     for row in range(begin, end):
         which[row] = rank[which[row]]
+
+
+def stable_order(keys: NDArray[Any]) -> NDArray[np.intp]:
+    """A stable `argsort`. Integers of a modest range are packed with their positions, which sorts far faster."""
+    if keys.dtype.kind not in "iu" or len(keys) < LONG or int(keys.max()) - int(keys.min()) >= 2**32:
+        return np.argsort(keys, kind="stable")
+    packed = keys.astype(np.uint64)
+    packed -= keys.min().astype(np.uint64)
+    packed <<= np.uint64(32)
+    packed |= np.arange(len(keys), dtype=np.uint32)
+    packed.sort()
+    packed &= np.uint64(2**32 - 1)
+    return packed.view(np.intp)
 
 
 def first_seen(keys: Keys) -> tuple[Indices, Indices]:

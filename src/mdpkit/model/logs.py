@@ -13,6 +13,7 @@ from mdpkit.foundations.arrays import Floats, Indices, Mask, floats, indices
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.columns import Table
 from mdpkit.model.counts import Counts, Outcomes, Starts, Steps, distinct
+from mdpkit.model.grouping import stable_order
 from mdpkit.model.headers import Wanted
 from mdpkit.model.names import Names
 from mdpkit.model.times import readings
@@ -131,11 +132,11 @@ def _order(table: Table, episode: Indices | None, time_format: str | None) -> ND
     same = episode[1:] == episode[:-1]
     together = n - np.count_nonzero(same) == int(episode.max()) + 1
     if "time" not in table:
-        return None if together else np.argsort(episode, kind="stable")
+        return None if together else stable_order(episode)
     ways = readings(table, time_format)
     if together and all((~same | (time[1:] > time[:-1])).all() for time in ways.values()):
         return None
-    (way, order), *others = ((way, np.lexsort((time, episode))) for way, time in ways.items())
+    (way, order), *others = ((way, _sorted(episode, time)) for way, time in ways.items())
     for other_way, other in others:
         for row in order[order != other][:1]:
             forms = {"day first": "%d/%m/%Y", "month first": "%m/%d/%Y", "year first": "%y/%m/%d"}
@@ -148,6 +149,13 @@ def _order(table: Table, episode: Indices | None, time_format: str | None) -> ND
             fault = f"repeats the time of {table.place(int(order[at]))}, in the same episode"
             table.refuse("time", order[at + 1], f"{fault}, so their order is not known. Delete one, or mend its time.")
     return order
+
+
+def _sorted(episode: Indices, time: NDArray[Any]) -> NDArray[np.intp]:
+    if (time[1:] >= time[:-1]).all():
+        return stable_order(episode)
+    by_time = stable_order(time)
+    return by_time[stable_order(episode[by_time])]
 
 
 def _finite(table: Table, role: str, excused: Mask) -> Floats:
