@@ -157,7 +157,12 @@ def _shared_categories(columns: list[pd.Series[Any]], kind: str) -> tuple[Names,
     used = np.zeros(len(categories) + 1, bool)  # an empty cell has the code -1, and so the first entry
     shifted = [_shifted(part, -1, used) for part in codes]
     present, position = np.flatnonzero(used[1:]), np.zeros(len(used), np.uint32)
-    names, position[present + 1] = in_order(categories[present].tolist(), kind)
+    found = categories[present].tolist()
+    if set(map(type, found)) == {str}:  # words need no converting, which would cost more than the sort
+        order = sorted(range(len(found)), key=found.__getitem__)
+        names, position[present[order] + 1] = Names(tuple(map(found.__getitem__, order)), kind), np.arange(len(order))
+    else:
+        names, position[present + 1] = in_order(found, kind)
     return names, [renumbered(part, position) for part in shifted]
 
 
