@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -24,6 +25,16 @@ _ROUNDS_BEFORE_REORDERING = 8
 _FEW = 1e-3  # of the states
 
 
+class Guesser(Protocol):
+    """What the certificate needs of a method, to solve problems of its own on the same graph."""
+
+    problem: Problem
+
+    def on(self, problem: Problem) -> Guesser: ...
+
+    def rounds(self, values: Floats | None, aim: Aim, policy: Marks | None = None) -> Iterator[Sweep]: ...
+
+
 class Engine:
     """What is learnt about a problem's structure while solving it. Other rewards on the same graph can reuse it."""
 
@@ -33,9 +44,7 @@ class Engine:
         self.numbers = Numbering(np.arange(problem.n_states, dtype=np.uint32))
         self._evaluator, self._hasty, self._ordered = Evaluator(), hasty, False
         self._route = route or (route_to_ends(Graph(problem)) if problem.tables.discount == 1 else None)
-        # Where long rows are shared, a sweep in place would take each one's mean over and over.
-        rows = problem.tables.rows
-        self._sweeps_in_place = min(len(problem.tables.row) / 4, len(rows.successor) / 2) <= len(rows.first)
+        self._sweeps_in_place = not problem.shares_long_rows
 
     def on(self, problem: Problem) -> Engine:
         """This engine, for a problem that differs only in its rewards, its discount and the values of its ends."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, Index, Indices, Marks
+from mdpkit.foundations.arrays import EPSILON, Floats, Index, Indices, Marks
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.model.rows import fetch_row
 from mdpkit.model.storage import Rows
@@ -34,6 +34,23 @@ class Sweep(NamedTuple):
     def gap(self, problem: Problem) -> float:
         """The part of the residual that adding a constant cannot remove."""
         return (self.high - self.low) / 2 if problem.closed else self.change
+
+
+class Leads(NamedTuple):
+    """For a run of sweeps, each given the last one's policy: how far each state's best choice was ahead.
+
+    A lead shrinks by no more than the span of the change in the values. While it lasts, no other choice needs a look.
+    """
+
+    until: Floats  # by state: the `moved` at which its lead may be gone
+    moved: float = 0.0  # the spans of all the changes so far, added up
+
+    def after(self, problem: Problem, result: Sweep) -> Leads:
+        step = problem.tables.discount * (result.high - result.low) + 4 * problem.allowance(result.size)
+        return Leads(self.until, (self.moved + step) * (1 + 4 * EPSILON))
+
+
+_NO_LEADS = Leads(np.empty(0))
 
 
 @inline
@@ -97,6 +114,7 @@ def _sweep(
     table: Floats,
     top: float,
     margin: float,
+    leads: Leads,
     given: Marks,
     policy: Marks,
     updated: Floats,
@@ -107,7 +125,7 @@ def _sweep(
     for state in range(np.uint64(begin), np.uint64(end)):
         first, last = np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + np.uint64(1)])
         ahead = np.int64(state) + _AHEAD
-        if scattered and ahead < end:
+        if scattered and ahead < end and not (len(leads.until) and leads.until[ahead] > leads.moved):
             _fetch_candidates(tables, ahead, values[ahead] + drift - top)
         best = values[state]
         policy[state] = -1
@@ -124,12 +142,17 @@ def _sweep(
                     worth = reward[choice] + discount * table[row[choice]]
                     if worth >= best and (worth > best or choice < chosen):
                         best, chosen = worth, np.uint64(choice)
-            else:
+            elif not (len(leads.until) and leads.until[state] > leads.moved):
+                second = -np.inf
                 for choice in range(first, last):
-                    if reward[choice] + top >= best and choice != held:  # any other cannot be best (Hastings' test)
+                    worth = reward[choice] + top if choice != held else -np.inf  # at most (Hastings' test)
+                    if worth >= best:
                         worth = reward[choice] + discount * expectation(tables.rows, row[choice], values)
                         if worth >= best and (worth > best or choice < chosen):
-                            best, chosen = worth, np.uint64(choice)
+                            best, worth, chosen = worth, best, np.uint64(choice)
+                    second = worth if worth > second else second
+                if len(leads.until):
+                    leads.until[state] = leads.moved + (best - second)
             if given[state] >= 0 and best <= kept + margin:
                 chosen = held
             policy[state] = chosen
@@ -142,7 +165,9 @@ def _sweep(
     return low, high, size, changed
 
 
-def sweep(problem: Problem, values: Floats, given: Marks | None = None, margin: float = -np.inf) -> Sweep:
+def sweep(
+    problem: Problem, values: Floats, given: Marks | None = None, margin: float = -np.inf, leads: Leads = _NO_LEADS
+) -> Sweep:
     """Back up every state from `values`. A tie goes to the first choice.
 
     `given` is a guess at the greedy policy, which saves work. Its choices stay unless beaten by more than `margin`,
@@ -158,7 +183,7 @@ def sweep(problem: Problem, values: Floats, given: Marks | None = None, margin: 
     given = np.full(n, -1, np.int32) if given is None else given
     policy, updated = np.empty(n, np.int32), np.empty(n + 1)
     updated[n] = 0.0
-    blocks = _sweep.spread(n, work + n, tables, values, table, top, margin, given, policy, updated)
+    blocks = _sweep.spread(n, work + n, tables, values, table, top, margin, leads, given, policy, updated)
     lows, highs, sizes, changes = zip(*blocks, strict=True)
     low, high = float(min(lows)), float(max(highs))
     if problem.has_sink:
@@ -175,7 +200,7 @@ def q_values(problem: Problem, values: Floats) -> Floats:
 
 
 @inline
-def _until_it_leaves(tables: Tables, choice: Index, state: Index, values: Floats) -> float:
+def until_it_leaves(tables: Tables, choice: Index, state: Index, values: Floats) -> float:
     """The worth of repeating a choice for as long as it stays put."""
     rows, row = tables.rows, tables.row[choice]
     total = leaving = 0.0
@@ -201,7 +226,7 @@ def sweep_in_place(tables: Tables, order: Indices, textbook: bool, values: Float
             if textbook:
                 worth = tables.reward[at] + tables.discount * expectation(tables.rows, tables.row[at], values)
             else:
-                worth = _until_it_leaves(tables, at, state, values)
+                worth = until_it_leaves(tables, at, state, values)
             if worth > best:
                 best, chosen = worth, choice
         if chosen >= 0:

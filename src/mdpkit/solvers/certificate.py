@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Marks
-from mdpkit.solvers.adaptive import Engine
+from mdpkit.solvers.adaptive import Engine, Guesser
 from mdpkit.solvers.bellman import Sweep, sweep
 from mdpkit.solvers.chain import follow, step
 from mdpkit.solvers.elimination import Budget, eliminate, exact_values
@@ -59,7 +59,7 @@ def quick_bound(problem: Problem, result: Sweep) -> float:
     return ((gap + allowance) * steps + allowance + 4 * EPSILON * moved) * _ROUND_UP
 
 
-def prove(engine: Engine, result: Sweep, wanted: Callable[[Floats], float]) -> tuple[Proof, float]:
+def prove(engine: Guesser, result: Sweep, wanted: Callable[[Floats], float]) -> tuple[Proof, float]:
     """A proof, and the bound `wanted` for its values. At discount 1, a bracket is tried if the quick bound is more."""
     problem, values = engine.problem, result.updated
     bound = quick_bound(problem, result)
@@ -71,7 +71,7 @@ def prove(engine: Engine, result: Sweep, wanted: Callable[[Floats], float]) -> t
     return Proof(values, result.policy, bound), enough
 
 
-def _bracket(engine: Engine, result: Sweep) -> float:
+def _bracket(engine: Guesser, result: Sweep) -> float:
     """Solve again with a small bonus on every step, for an upper vector. Its mirror image is the lower one."""
     problem, values = engine.problem, result.values
     bonus = 4 * (result.gap(problem) + problem.allowance(result.size))

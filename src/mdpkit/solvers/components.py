@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Marks, Mask
+from mdpkit.foundations.arrays import Indices, Marks, Mask
 from mdpkit.foundations.compiling import kernel
 from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.problem import Tables
@@ -12,21 +12,31 @@ from mdpkit.solvers.problem import Tables
 
 def strong_components(tables: Tables, allowed: Mask) -> Marks:
     """A component number for each state, and -1 for the sink. A state leads only to numbers no greater than its own."""
+    return _search(tables, allowed)[0]
+
+
+def components_in_order(tables: Tables, allowed: Mask) -> tuple[Marks, Indices]:
+    """Those numbers, and the states sorted by them. Within a component, a state tends to follow its successors."""
+    component, finished = _search(tables, allowed)
+    return component, finished[np.argsort(component[finished], kind="stable")]
+
+
+def _search(tables: Tables, allowed: Mask) -> tuple[Marks, Indices]:
     n = len(tables.first_choice)
-    component = np.full(n + len(tables.rows.first) - 1, -1, np.int32)
-    _tarjan(tables, allowed, component)
+    component, order = np.full(n + len(tables.rows.first) - 1, -1, np.int32), np.empty(n - 1, np.uint32)
+    _tarjan(tables, allowed, component, order)
     component[n - 1] = -1
-    return component[:n].copy()
+    return component[:n].copy(), order
 
 
 @kernel
-def _tarjan(tables: Tables, allowed: Mask, component: Marks) -> None:
+def _tarjan(tables: Tables, allowed: Mask, component: Marks, order: Indices) -> None:
     """Tarjan's search, without recursion. The nodes are the states, the sink, and then the rows."""
     sink, n_nodes, rows = len(tables.first_choice) - 1, len(component), tables.rows
     low = np.zeros(n_nodes, np.uint32)  # 0 until visited; then the lowest place in `waiting` reached, from 1
     waiting, path, cursor = np.empty(n_nodes, np.uint32), np.empty(n_nodes, np.uint32), np.empty(n_nodes, np.uint32)
     low[sink], component[sink] = 1, 0
-    n_waiting = n_found = 0
+    n_waiting = n_found = n_finished = 0
     for root in range(sink):
         depth, entering = -1, root if low[root] == 0 else -1
         while depth >= 0 or entering >= 0:
@@ -52,6 +62,9 @@ def _tarjan(tables: Tables, allowed: Mask, component: Marks) -> None:
             cursor[depth] = at  # an edge that is entered is looked at again on the way back
             if entering < 0:
                 depth -= 1
+                if node < sink:
+                    order[n_finished] = node
+                    n_finished += 1
                 if waiting[low[node] - 1] == node:
                     while n_waiting >= low[node]:
                         n_waiting -= 1

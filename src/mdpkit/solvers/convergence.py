@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats
-from mdpkit.solvers.adaptive import Engine
+from mdpkit.solvers.adaptive import Engine, Guesser
 from mdpkit.solvers.bellman import Sweep, sweep
 from mdpkit.solvers.certificate import Proof, by_elimination, horizon, prove, shift
 from mdpkit.solvers.problem import Problem
@@ -18,42 +19,41 @@ DEFAULT_SHARE = 1e-8  # of the median size of the values
 LOOSEST_SHARE = 1e-4  # of the largest, where double precision allows no better
 
 
+@dataclass
 class Target:
     """The bound to prove, and the gap at which it is worth trying to."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        tolerance: float | None,
-        largest_reward: Callable[[], float] = float,
-        share: float = DEFAULT_SHARE,
-    ) -> None:
-        self._problem, self._tolerance, self._largest_reward = problem, tolerance, largest_reward
-        self._median_share = share
-        self._share = share  # of the largest value; corrected once the median has been looked at
+    problem: Problem
+    tolerance: float | None
+    largest_reward: Callable[[], float] = float
+    median_share: float = DEFAULT_SHARE
+    ample: float = 0.0  # a bound that is not worth going past double precision to improve
+
+    def __post_init__(self) -> None:
+        self._share = self.median_share  # of the largest value; corrected once the median has been looked at
         self._steps = 1e3  # at discount 1, a guess at bound / gap; corrected by each proof that falls short
 
     def wanted(self, values: Floats) -> float:
-        if self._tolerance is not None:
-            return self._tolerance
+        if self.tolerance is not None:
+            return self.tolerance
         sizes = np.abs(values[values != 0])
         if not len(sizes):
-            return DEFAULT_SHARE * self._largest_reward()
+            return DEFAULT_SHARE * self.largest_reward()
         floor, middle = 4 * EPSILON * float(sizes.max()), (len(sizes) - 1) // 2
         sizes.partition(middle)
-        return max(0.999 * self._median_share * float(sizes[middle]), floor)
+        return max(0.999 * self.median_share * float(sizes[middle]), floor)
 
     def bearable(self, proof: Proof) -> bool:
         """Whether a bound will do, given that double precision allows no better."""
-        if self._tolerance is not None:
-            return proof.bound <= self._tolerance
+        if self.tolerance is not None:
+            return proof.bound <= self.tolerance
         largest = float(np.abs(proof.values).max())
-        all_zero = largest <= proof.bound <= DEFAULT_SHARE * self._largest_reward()
+        all_zero = largest <= proof.bound <= DEFAULT_SHARE * self.largest_reward()
         return proof.bound <= LOOSEST_SHARE * largest < np.inf or all_zero
 
     def aim(self, result: Sweep) -> float:
-        problem = self._problem
-        wanted = self._tolerance or self._share * (result.size + abs(shift(problem, result)))
+        problem = self.problem
+        wanted = self.tolerance or self._share * (result.size + abs(shift(problem, result)))
         steps, allowance = horizon(problem, result), problem.allowance(result.size)
         if steps == 0:
             return np.inf
@@ -61,7 +61,7 @@ class Target:
 
     def fell_short(self, result: Sweep, proof: Proof, wanted: float) -> None:
         self._share = min(self._share, wanted / (float(np.abs(proof.values).max()) or 1.0))
-        gap = result.gap(self._problem) + self._problem.allowance(result.size)
+        gap = result.gap(self.problem) + self.problem.allowance(result.size)
         self._steps = max(self._steps, 2 * proof.bound / gap) if proof.bound < np.inf and gap else 100 * self._steps
 
 
@@ -72,20 +72,22 @@ class Verdict(NamedTuple):
 
 
 def converge(
-    engine: Engine, iterates: Iterator[Sweep], target: Target, limit: int, provable: bool = True, refine: bool = True
+    engine: Guesser, iterates: Iterator[Sweep], target: Target, limit: int, provable: bool = True, refine: bool = True
 ) -> Verdict:
     """Take iterates until the target is proven, they stop improving, or there have been `limit` of them."""
     problem = engine.problem
+    tried = None
     for count, result in enumerate(iterates, 1):
-        gap = result.gap(problem)
+        gap, tried = result.gap(problem), None
         if not problem.allowance(result.size) < gap < np.inf or count >= limit:
             break
         if gap <= target.aim(result):
-            proof, wanted = check(engine, result, target, provable)
+            proof, wanted = tried = check(engine, result, target, provable)
             if proof.bound <= wanted:
                 return Verdict(proof, True)
             target.fell_short(result, proof, wanted)
-    proof, wanted = check(engine, result, target, provable)
+    proof, wanted = tried or check(engine, result, target, provable)
+    wanted = max(wanted, target.ample)
     if proof.bound <= wanted or not np.isfinite(proof.values).all():
         return Verdict(proof, proof.bound <= wanted < np.inf)
     if count >= limit and gap > problem.allowance(result.size):
@@ -97,17 +99,17 @@ def converge(
         proof, wanted = finer, target.wanted(finer.values)
         if proof.bound <= wanted:
             return Verdict(proof, True)
-    if refine and (exact := by_elimination(engine)) is not None:
+    if refine and isinstance(engine, Engine) and (exact := by_elimination(engine)) is not None:
         proof = min(proof, exact, key=lambda candidate: candidate.bound)
     return Verdict(proof, target.bearable(proof))
 
 
-def check(engine: Engine, result: Sweep, target: Target, provable: bool) -> tuple[Proof, float]:
+def check(engine: Guesser, result: Sweep, target: Target, provable: bool) -> tuple[Proof, float]:
     """A proof for an iterate, and the bound that is wanted for such values."""
     return prove(engine, result if provable else sweep(engine.problem, result.updated), target.wanted)
 
 
-def _refined(engine: Engine, proof: Proof, wanted: float) -> Proof:
+def _refined(engine: Guesser, proof: Proof, wanted: float) -> Proof:
     problem = error_problem(engine.problem, proof.values)
     if not np.isfinite(problem.tables.reward).all():
         return proof

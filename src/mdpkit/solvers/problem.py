@@ -65,6 +65,12 @@ class Problem:
         return -float(self.tables.reward.max(initial=-np.inf))
 
     @property
+    def shares_long_rows(self) -> bool:
+        """If so, a sweep in place would take each row's mean over and over."""
+        rows = self.tables.rows
+        return min(len(self.tables.row) / 4, len(rows.successor) / 2) > len(rows.first)
+
+    @property
     def work(self) -> int:
         return len(self.tables.rows.successor) + len(self.tables.row)
 

@@ -17,6 +17,7 @@ from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.problem import Problem
 from mdpkit.solvers.reduction import Reduced, without_certainties
 
+AMPLE = 1e-11  # as a default bound on probabilities, of which half may be far smaller
 _AT_THE_START = 5e-7
 _FROZEN = 1e-9  # for each pass; double precision has room for about 60 of them
 
@@ -45,11 +46,11 @@ def sharpen(reduced: Reduced, proof: Proof, start: Floats) -> Verdict:
         policy = np.where(unsure[:-1], origin.view(np.int32)[part.policy], policy)
     earned = _tightly(problem.following(policy), values)  # a policy put together from parts needs its own check
     bound = max(each.bound + float(np.abs(each.values - values).max()) for each in (first, earned)) * (1 + 4 * EPSILON)
-    return Verdict(Proof(values, reduced.lift(policy), bound), bool(met) and bound <= max(proof.bound, 1e-12))
+    return Verdict(Proof(values, reduced.lift(policy), bound), bool(met) and bound <= max(proof.bound, AMPLE))
 
 
 def _tightly(problem: Problem, guess: Floats) -> Proof:
-    engine, target = Engine(problem), Target(problem, None, share=1e-15)
+    engine, target = Engine(problem), Target(problem, None, median_share=1e-15)
     return converge(
         engine, engine.rounds(np.where(problem.live, guess, problem.zero()), target.aim), target, 1000
     ).proof

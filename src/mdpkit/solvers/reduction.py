@@ -70,6 +70,19 @@ def without_ruin(problem: Problem) -> Reduced:
     return Reduced(problem).keeping(allowed, np.where(ruined, -np.inf, 0.0))
 
 
+def without_sinks(reduced: Reduced) -> Reduced:
+    """Make an end of each state that can only stay put, for nothing."""
+    problem = reduced.problem
+    if problem.least_cost > 0:
+        return reduced
+    graph = Graph(problem)
+    idle = graph.self_loops & (problem.tables.reward == 0)
+    if not idle.any():
+        return reduced
+    kept = graph.states_of(~idle)[graph.owner]
+    return reduced.keeping(kept, via=graph.any_of(~kept))
+
+
 def without_free_loops(reduced: Reduced, worth: Floats | float) -> Reduced:
     """Merge each set of states among which a policy can circle at zero reward, which is worth `worth`, by state.
 

@@ -14,7 +14,7 @@ from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import Policy, as_policy
-from mdpkit.solvers.bellman import Sweep, sweep
+from mdpkit.solvers.bellman import Leads, Sweep, sweep
 from mdpkit.solvers.mixing import under_policy
 from mdpkit.solvers.problem import Problem, problem_of
 
@@ -65,15 +65,19 @@ def pack(mdp: MDP, choices: Marks) -> Integers:
 
 def backward(problem_at: Callable[[int], Problem], horizon: int, values: Floats) -> Iterator[Step]:
     """Each step from the last to the first. Only rounding separates its values from the truth."""
-    bound, later, policy = 0.0, None, None
+    bound, later, policy, leads = 0.0, None, None, Leads(np.empty(0))
     with Progress() as progress:
         for step in range(horizon - 1, -1, -1):
             problem = problem_at(step)
             # At discount 0, ruin tomorrow counts for nothing.
             ahead = values if problem.tables.discount else np.where(problem.live, 0.0, np.nan_to_num(values))
-            result = sweep(problem, ahead, policy if problem is later else None)
             if problem is not later or not problem.tables.discount:
+                policy, leads = None, Leads(np.zeros(problem.n_states))
+            result = sweep(problem, ahead, policy, leads=leads)
+            if policy is None and not problem.closed:
                 result.updated[~problem.live] = problem.zero()[~problem.live]
+                leads.until[:] = 0.0  # the ends may have moved too
+            leads = leads.after(problem, result)
             size = result.size if result.size < np.inf else _finite_size(result)
             bound = (problem.tables.discount * bound + problem.allowance(size)) * (1 + 4 * EPSILON)
             yield Step(result._replace(values=values), bound)

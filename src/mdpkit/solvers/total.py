@@ -13,13 +13,21 @@ from mdpkit.solvers.adaptive import Engine
 from mdpkit.solvers.bellman import Sweep, sweep
 from mdpkit.solvers.certificate import Proof
 from mdpkit.solvers.convergence import Target, Verdict, check, converge
+from mdpkit.solvers.downstream import Downstream
 from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.loops import refuse_endless, without_infinities, without_misses
 from mdpkit.solvers.methods import Adaptive, Method, Start, Sweeping
 from mdpkit.solvers.problem import Problem, problem_of
-from mdpkit.solvers.rare import sharpen
+from mdpkit.solvers.rare import AMPLE, sharpen
 from mdpkit.solvers.recording import Recorder
-from mdpkit.solvers.reduction import Reduced, without_certainties, without_free_loops, without_ruin
+from mdpkit.solvers.reduction import (
+    Reduced,
+    ends_of,
+    without_certainties,
+    without_free_loops,
+    without_ruin,
+    without_sinks,
+)
 from mdpkit.solvers.routes import route_to_ends
 from mdpkit.solvers.solution import Iteration
 
@@ -44,6 +52,10 @@ def best_total(mdp: MDP, problem: Problem, request: Request) -> Answer:
     reduced = available = without_ruin(problem)
     if problem.tables.discount < 1:
         return solve_reduced(mdp, reduced, request)
+    if isinstance(request.method, Adaptive) and request.values is None:
+        reduced = without_sinks(reduced) if mdp.goal is None else reduced
+        if (answer := _by_short_cut(mdp, reduced, request)) is not None:
+            return _sharpened(mdp, reduced, answer)
     if mdp.goal is not None:
         reduced = without_misses(reduced, mdp.goal, mdp.minimize)
     reduced = without_free_loops(reduced, 0.0 if mdp.goal is None else -np.inf)
@@ -54,9 +66,37 @@ def best_total(mdp: MDP, problem: Problem, request: Request) -> Answer:
     graph = Graph.of(reduced.problem, graph)
     textbook = isinstance(request.method, Sweeping) and request.values is None and mdp.goal is None
     answer = solve_reduced(mdp, reduced, request, _unmerged(available, reduced) if textbook else None, graph)
-    if mdp.is_probability and answer.verdict.met and getattr(request.method, "stop_at_change", None) is None:
+    return _sharpened(mdp, reduced, answer) if getattr(request.method, "stop_at_change", None) is None else answer
+
+
+def _sharpened(mdp: MDP, reduced: Reduced, answer: Answer) -> Answer:
+    if mdp.is_probability and answer.verdict.met:
         return answer._replace(verdict=sharpen(reduced, answer.verdict.proof, mdp.start))
     return answer
+
+
+def _by_short_cut(mdp: MDP, reduced: Reduced, request: Request) -> Answer | None:
+    """The answer, if the model has so few loops that they need no analysis. Costs alone have their own quick way."""
+    problem = reduced.problem
+    if problem.closed or problem.least_cost > 0 or problem.shares_long_rows:
+        return None
+    if mdp.goal is not None:
+        can_miss = (ends_of(reduced) & ~np.append(mdp.goal, False)).any()
+        if can_miss or (not mdp.minimize and problem.tables.reward.min() < 0):  # a loop that loses would still miss
+            return None
+    engine, target = Downstream(problem), _target(mdp, problem, request)
+    with Recorder(mdp, request.keep_values) as record:
+        first = next(record(engine.rounds(None, target.aim), reduced, 1, provable=True), None)
+        if first is None or first.size == 0:
+            return None
+        verdict = converge(engine, iter([first]), target, 2)
+    wanted = max(target.wanted(verdict.proof.values), target.ample)
+    return _lifted(reduced, verdict, record) if verdict.proof.bound <= wanted else None
+
+
+def _lifted(reduced: Reduced, verdict: Verdict, record: Recorder) -> Answer:
+    proof = Proof(reduced.values(verdict.proof.values), reduced.lift(verdict.proof.policy), verdict.proof.bound)
+    return Answer(verdict._replace(proof=proof), tuple(record.history))
 
 
 def solve_reduced(
@@ -71,7 +111,7 @@ def solve_reduced(
         route = route_to_ends(Graph.of(reduced.problem, graph))
     graph.forget()
     engine, working = Engine(reduced.problem, route), working or reduced
-    target = Target(reduced.problem, request.tolerance, lambda: _largest_reward(mdp))
+    target = _target(mdp, reduced.problem, request)
     start = Start(working.problem, engine, target.aim, _first_values(engine, request), _held(reduced, request.policy))
     provable, limit = method.provable and working is reduced, request.max_iterations or method.most_iterations
     with Recorder(mdp, request.keep_values) as record:
@@ -80,8 +120,7 @@ def solve_reduced(
             verdict = _stop_by_change(engine, iterates, method.stop_at_change, request.tolerance, provable)
         else:
             verdict = converge(engine, iterates, target, limit, provable)
-    proof = Proof(reduced.values(verdict.proof.values), reduced.lift(verdict.proof.policy), verdict.proof.bound)
-    return Answer(verdict._replace(proof=proof), tuple(record.history))
+    return _lifted(reduced, verdict, record)
 
 
 def _could_end(mdp: MDP) -> bool:
@@ -128,9 +167,13 @@ def _held(reduced: Reduced, policy: Marks | None) -> Marks | None:
     return np.where((policy >= 0) & (first[:-1] <= held) & (held < first[1:]), held, np.int32(-1))
 
 
-def _largest_reward(mdp: MDP) -> float:
-    sizes = np.abs(mdp.store.reward)
-    return float(sizes[sizes < np.inf].max(initial=0))
+def _target(mdp: MDP, problem: Problem, request: Request) -> Target:
+    def largest_reward() -> float:
+        sizes = np.abs(mdp.store.reward)
+        return float(sizes[sizes < np.inf].max(initial=0))
+
+    ample = AMPLE if mdp.is_probability and request.tolerance is None else 0.0
+    return Target(problem, request.tolerance, largest_reward, ample=ample)
 
 
 def _stop_by_change(

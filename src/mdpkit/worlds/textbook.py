@@ -72,7 +72,7 @@ def river_swim(n: int = 6, *, discount: float = 0.95) -> MDP:
 
 
 def gambler(goal: int = 100, *, win: float = 0.4, discount: float = 1.0) -> MDP:
-    """Stake part of a capital on a coin until it is 0 or `goal`, which pays 1. A value is the chance of winning."""
+    """Stake part of a capital on a coin until it is 0 or `goal`, which pays 1."""
     check_count(goal, "goal", 2)
 
     def toss(capital: int, stake: int) -> list[Outcome]:
