@@ -54,8 +54,8 @@ def assignments(texts: Iterable[str], option: str, example: str) -> dict[str, st
 def parameters(texts: Iterable[str] | None) -> dict[str, Any]:
     """Values are true or false, or as Python spells them, or else text.
 
-    >>> parameters(["is-slippery=false", "map_name=8x8", "n=5"])
-    {'is_slippery': False, 'map_name': '8x8', 'n': 5}
+    >>> parameters(["is-slippery=false", "map_name=8x8", "n=5e3"])
+    {'is_slippery': False, 'map_name': '8x8', 'n': 5000}
     """
     typed = assignments(texts or [], "--param", "is_slippery=false")
     return {key.replace("-", "_"): literal(text) for key, text in typed.items()}
@@ -64,6 +64,8 @@ def parameters(texts: Iterable[str] | None) -> dict[str, Any]:
 def literal(text: str) -> Any:
     with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return ast.literal_eval(text) if text[:1] in "[({'\"" else int(text)
+    if re.fullmatch(r"\d{1,3}e\d\d?", text):  # a count
+        return int(float(text))
     return _WORDS.get(text.strip().lower(), text) if number(text) is None else number(text)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import re
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -72,7 +73,8 @@ def with_settings(build: Callable[..., MDP], options: ModelOptions, names: Calla
         if not (options.start or options.terminal):
             raise
         try:
-            states = names() if names else build().states
+            with warnings.catch_warnings(action="ignore"):  # they would be about a model that was not asked for
+                states = names() if names else build().states
         except ModelError:
             raise error from None
     return build(**_settings(options, states))
