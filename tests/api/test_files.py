@@ -13,6 +13,9 @@ def test_text_files_hold_maps_or_tables(tmp_path):
     path = tmp_path / "model.txt"
     mk.save(mk.worlds.forest(), path)
     assert mk.solve(mk.load(path, discount=0.9)).value(0) == pytest.approx(26.244)
+    path.write_text("\n")
+    with pytest.raises(mk.ModelError, match="is empty"):
+        mk.load(path)
     path.write_text("S#G\n...\n")
     assert mk.solve(mk.load(path)).start_value == pytest.approx(4)
     path.write_text("S 1 1 G\n. 1 1 .\n")
@@ -46,6 +49,12 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path, monkeypatch):
     with pytest.raises(mk.ModelError, match=r"cannot write .*m\.csv: No space left"):
         mk.save(mk.worlds.forest(), tmp_path / "m.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_option_without_effect_is_refused(tmp_path):
+    mk.save(mk.worlds.forest(), tmp_path / "m.xlsx")
+    with pytest.raises(mk.ModelError, match="no option encoding="):
+        mk.load(tmp_path / "m.xlsx", encoding="cp1251")
 
 
 def test_paths_that_are_not_files(tmp_path):

@@ -39,6 +39,8 @@ from mdpkit.cli.flags import with_flags
         ("solve press.csv --minimize --maximize", "not both"),
         ("solve room.txt --column state=S", "no option --column"),
         ("solve room.txt --goal 0,1", "nearest free cell"),
+        ("solve room.txt --enter-unknown", "no option --enter-unknown"),
+        ("solve room.txt --maximize", "--maximize"),
         ("solve room.txt --goal 1", "a row and a column"),
         ("solve room.txt --moves 5", "--moves must be 4 or 8"),
         ("solve room.txt --legend X=termnal", "Did you mean 'terminal'?"),
@@ -87,7 +89,8 @@ def test_a_bound_that_is_not_met_exits_1_and_saves_nothing(shell):
 
 
 @pytest.mark.parametrize(
-    "out", ["press.csv", "./press.csv", "link.csv", "p.drn", "p.png", "p.cvs", "no/p.csv", "dir.csv", "p.xlsx"]
+    "out",
+    ["press.csv", "./press.csv", "link.csv", "p.drn", "p.png", "p.npz.gz", "p.cvs", "no/p.csv", "dir.csv", "p.xlsx"],
 )
 def test_a_bad_out_is_found_before_solving(shell, monkeypatch, out):
     before = Path("press.csv").read_text()

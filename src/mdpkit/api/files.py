@@ -27,6 +27,13 @@ _FORMATS = {
     **dict.fromkeys([".map", ".yaml", ".yml", *_IMAGES], "maps"),
 }
 _NOUNS = {"table": "a table", "archive": "an archive", "cassandra": "a Cassandra file", "drn": "a DRN file"}
+# Options that a format takes, but that mean nothing for one of its suffixes.
+_NO_EFFECT = {
+    ".parquet": ["encoding", "decimal"],
+    ".xlsx": ["encoding"],
+    ".txt": ["enter_unknown"],
+    ".map": ["enter_unknown"],
+}
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Any:
@@ -37,6 +44,7 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
     path = Path(path).expanduser()
     options = {name: value for name, value in options.items() if value is not None}
     kind = format_of(path, options)
+    check_effect(path, options)
     read = import_module(f"mdpkit.formats.{kind}").read
     if kind not in ("maps", "archive"):  # these check their own, which depend on what the file holds
         check_options(f"{path} is {_NOUNS[kind]}", options, [*_keywords(read), *Settings.__annotations__])
@@ -82,6 +90,8 @@ def check_destination(path: Path, formats: Collection[str] = _NOUNS) -> str:
             raise ModelError(f"cannot write {path}: there is no folder {path.parent}. Make it first.")
         if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
             raise ModelError(f"cannot write {path}: it, or its folder, is read-only. Choose another place.")
+    if path.name.lower().endswith(".npz.gz"):
+        raise ModelError(f"cannot write {path}: an .npz file is an archive already. Leave out .gz.")
     if suffix(path) == ".parquet" and find_spec("pyarrow") is None:
         raise ModelError(f"cannot write {path}: Parquet needs pyarrow. Run: pip install 'mdpkit[all]'")
     return kind
@@ -94,6 +104,11 @@ def check_options(what: str, given: Collection[str], known: Collection[str]) -> 
             match = nearest(name, known)
             mend = f"Did you mean {match}=?" if match else "Leave it out."
             raise ModelError(f"{what}, which has no option {name}=. {mend}")
+
+
+def check_effect(path: Path, options: dict[str, Any]) -> None:
+    idle = [name for name in _NO_EFFECT.get(suffix(path), []) if options.get(name)]
+    check_options(f"{path} is a file of type {suffix(path)}", idle, [])
 
 
 @contextmanager
@@ -120,5 +135,7 @@ def _is_drawing(path: Path, options: dict[str, Any]) -> bool:
     from mdpkit.formats.delimited import find_header
     from mdpkit.formats.maps import is_map
 
-    header = find_header(read_text(path, options.get("encoding")), model_columns(options.get("columns")))
+    if not (text := read_text(path, options.get("encoding"))) or text.isspace():
+        raise ModelError(f"{path} is empty. It should hold a map or a table.")
+    header = find_header(text, model_columns(options.get("columns")))
     return not (header is not None and header.complete) and (bool(options.get("legend")) or is_map(path))

@@ -55,11 +55,13 @@ def estimate(
     if intervals.resamples == 0 and len(given(intervals)) > 1:
         raise ModelError("with --resamples 0 there are no intervals. Leave out --level and --seed.")
     options = given(columns) | sources.table_options(table)
+    files.check_effect(Path(log), options)
     if earlier is not None:
         options["earlier"] = _earlier(earlier)
     if no_terminal:
         options["terminal"] = []
-    if target.reach and columns.reward is None:  # a probability needs no rewards, so the log may have none
+    named = columns.reward is not None or options.get("columns", {}).keys() & {"reward", "cost"}
+    if target.reach and not named:  # a probability needs no rewards, so the log may have none
         options["reward"] = lambda state, action, next_state: 0.0
 
     def build(**settings: Any) -> api.MDP:

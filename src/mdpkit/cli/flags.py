@@ -27,6 +27,7 @@ _PHRASES = {
     r"its range in low= and high=, or its edges in bins=": "its edges in a list, as in --bins '[10, [-1, 0, 1]]'",
     r"reward= in load": "--reward",
     r"terminal= or labels=": "--terminal",
+    r"Drop minimize=": "Drop --minimize or --maximize",
     r"restart=True": "'restart'",
     r"mdpkit\.(learn|solve|simulate)\b": r"'mdpkit \1'",
     r", or its \.policy to follow the first step's throughout": "",

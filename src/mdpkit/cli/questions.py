@@ -119,7 +119,8 @@ def _saved(text: str, part: str, read_table: Any) -> Any:
     if files.format_of(path, {}) == "archive":
         if not hasattr(saved := files.load(path), part):
             raise ModelError(f"{path} holds no {part}. Give a file that solve wrote with --out.")
-        return saved.values if part == "values" and not hasattr(saved, "error_bound") else saved  # a run's are bare
+        is_run = hasattr(saved, "agent")
+        return dict(zip(saved.states, saved.values, strict=True)) if part == "values" and is_run else saved
     with files.accessing(path, "read"):
         return read_table(path)
 

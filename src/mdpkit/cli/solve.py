@@ -43,10 +43,9 @@ def solve(
     notes = [*dict.fromkeys(note for mdp in models for note in summary.model_notes(mdp)), *summary.solution_notes(best)]
     if json:
         return output.show_json(records.solution_record(best), notes)
-    relative = best.mdp.is_probability and criterion.tolerance is None and stop_at_change is None
     lines = [
         *wording.facts([summary.model_fact(best.mdp, " then ".join(sources))]),
-        *summary.answer(best, questions.worded(target), relative=relative),
+        *summary.answer(best, questions.worded(target), converged=stop_at_change is None),
         "",
         *summary.policy_lines(best, output.screen()),
     ]

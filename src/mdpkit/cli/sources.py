@@ -125,6 +125,7 @@ def _from_file(path: Path, reading: Reading) -> MDP:
     options = _file_options(reading)
     kind = files.format_of(path, options)
     if kind == "maps":
+        files.check_options(f"{path} is a map", given(reading.source) | table_options(reading.table), [])
         return files.load(path, **options, **_map_settings(reading.model))  # type: ignore[no-any-return]
     if kind != "archive":
         return with_settings(lambda **settings: files.load(path, **options, **settings), reading.model)

@@ -65,16 +65,16 @@ def answer(
     target: str = "",
     policy: str | None = None,
     *,
-    relative: bool = False,
+    converged: bool = True,
     sweeps: int | None = None,
 ) -> list[str]:
     """What was asked, and the answer. `policy` names one that was evaluated.
 
-    `relative` says that the start value is also right to 1e-6 of itself.
+    A `converged` probability at the start is also right to 1e-6 of itself.
     """
     mdp, bound, value = solution.mdp, solution.error_bound, solution.start_value
     method = f"{solution.method}, {counted(solution.iterations, 'iteration')}"
-    shown = figure(value, min(bound, 1e-6 * abs(value)) if relative else bound)
+    shown = figure(value, min(bound, 1e-6 * abs(value)) if converged and mdp.is_probability else bound)
     if sweeps is not None:
         method, shown = (
             f"{counted(sweeps, 'sweep')} from 0; the bound is the gap to the true values",
