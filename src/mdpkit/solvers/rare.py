@@ -22,7 +22,7 @@ _AT_THE_START = 5e-7
 _FROZEN = 1e-9  # for each pass; double precision has room for about 60 of them
 
 
-def sharpen(reduced: Reduced, proof: Proof, start: Floats) -> Verdict:
+def sharpen(reduced: Reduced, proof: Proof, start: Floats, tolerance: float | None) -> Verdict:
     """`proof`, or a better one if its bound is more than a millionth of the probability at the start."""
     start = np.append(start, 0.0)
     if proof.bound <= _AT_THE_START * abs(float((start * proof.values).sum())):
@@ -46,7 +46,9 @@ def sharpen(reduced: Reduced, proof: Proof, start: Floats) -> Verdict:
         policy = np.where(unsure[:-1], origin.view(np.int32)[part.policy], policy)
     earned = _tightly(problem.following(policy), values)  # a policy put together from parts needs its own check
     bound = max(each.bound + float(np.abs(each.values - values).max()) for each in (first, earned)) * (1 + 4 * EPSILON)
-    return Verdict(Proof(values, reduced.lift(policy), bound), bool(met) and bound <= max(proof.bound, AMPLE))
+    return Verdict(
+        Proof(values, reduced.lift(policy), bound), bool(met) and bound <= (tolerance or max(proof.bound, AMPLE))
+    )
 
 
 def _tightly(problem: Problem, guess: Floats) -> Proof:

@@ -71,7 +71,7 @@ def without_ruin(problem: Problem) -> Reduced:
 
 
 def without_sinks(reduced: Reduced) -> Reduced:
-    """Make an end of each state that can only stay put, for nothing."""
+    """Make an end of each state that can only stay put, for nothing. If nothing ever costs, no other need stay put."""
     problem = reduced.problem
     if problem.least_cost > 0:
         return reduced
@@ -79,7 +79,8 @@ def without_sinks(reduced: Reduced) -> Reduced:
     idle = graph.self_loops & (problem.tables.reward == 0)
     if not idle.any():
         return reduced
-    kept = graph.states_of(~idle)[graph.owner]
+    harmless = problem.tables.reward.min() >= 0 and problem.zero().min() >= 0
+    kept = ~idle if harmless else graph.states_of(~idle)[graph.owner]
     return reduced.keeping(kept, via=graph.any_of(~kept))
 
 

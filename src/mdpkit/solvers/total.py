@@ -55,7 +55,7 @@ def best_total(mdp: MDP, problem: Problem, request: Request) -> Answer:
     if isinstance(request.method, Adaptive) and request.values is None:
         reduced = without_sinks(reduced) if mdp.goal is None else reduced
         if (answer := _by_short_cut(mdp, reduced, request)) is not None:
-            return _sharpened(mdp, reduced, answer)
+            return _sharpened(mdp, reduced, answer, request)
     if mdp.goal is not None:
         reduced = without_misses(reduced, mdp.goal, mdp.minimize)
     reduced = without_free_loops(reduced, 0.0 if mdp.goal is None else -np.inf)
@@ -66,12 +66,12 @@ def best_total(mdp: MDP, problem: Problem, request: Request) -> Answer:
     graph = Graph.of(reduced.problem, graph)
     textbook = isinstance(request.method, Sweeping) and request.values is None and mdp.goal is None
     answer = solve_reduced(mdp, reduced, request, _unmerged(available, reduced) if textbook else None, graph)
-    return _sharpened(mdp, reduced, answer) if getattr(request.method, "stop_at_change", None) is None else answer
+    return _sharpened(mdp, reduced, answer, request)
 
 
-def _sharpened(mdp: MDP, reduced: Reduced, answer: Answer) -> Answer:
-    if mdp.is_probability and answer.verdict.met:
-        return answer._replace(verdict=sharpen(reduced, answer.verdict.proof, mdp.start))
+def _sharpened(mdp: MDP, reduced: Reduced, answer: Answer, request: Request) -> Answer:
+    if mdp.is_probability and answer.verdict.met and getattr(request.method, "stop_at_change", None) is None:
+        return answer._replace(verdict=sharpen(reduced, answer.verdict.proof, mdp.start, request.tolerance))
     return answer
 
 
