@@ -1,6 +1,6 @@
 """Peak memory on large sparse models, each in a process of its own.
 
-    python benchmarks/memory.py [STATES]
+    python benchmarks/memory.py [forest] [random_moves] [queue] [stages]
 
 Linux only: the peak is reset once the input arrays exist, so that it counts what building and solving add.
 """
@@ -84,6 +84,8 @@ def measure(family, n):
 
 if __name__ == "__main__":
     for family in (forest, random_moves, queue, stages):
-        process = multiprocessing.Process(target=measure, args=(family, int(sys.argv[1]) if sys.argv[1:] else 10**7))
+        if sys.argv[1:] and family.__name__ not in sys.argv[1:]:
+            continue
+        process = multiprocessing.Process(target=measure, args=(family, 10**7))
         process.start()
         process.join()

@@ -97,7 +97,8 @@ def assemble(draft: Draft, settings: Settings) -> MDP:
             place, pair = _describe_outcome(draft, origin, int(at))
             raise ModelError(f"{place}the duration of {pair} is {duration[at]}. Give a finite time, 0 or more.")
 
-    first_choice = offsets(np.bincount(draft.state[pairs], minlength=len(states)))
+    del taken
+    first_choice = indices(np.searchsorted(draft.state[pairs], np.arange(len(states) + 1, dtype=np.uint32)))
     ended = ended if ended is not None and ended.any() else None
     duration = duration if duration is not None and (duration != 1).any() else None
     store = Store(first_choice, draft.action[pairs], reward, row, rows, terminal_value, outcome_reward, ended, duration)

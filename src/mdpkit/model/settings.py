@@ -66,7 +66,7 @@ def _listed_states(states: Names, chosen: Iterable[Any], what: str) -> Mask:
 
 def terminal_states(states: Names, terminal: Any, minimize: bool) -> tuple[Mask, Floats | None]:
     """Which states are declared terminal, and their values unless all are 0."""
-    mask = state_mask(states, [] if terminal is None else terminal, "terminal=")
+    mask = np.zeros(len(states), bool) if terminal is None else state_mask(states, terminal, "terminal=")
     if not isinstance(terminal, Mapping):
         return mask, None
     values = np.zeros(len(states))

@@ -41,7 +41,7 @@ class Engine:
     def __init__(self, problem: Problem, route: Route | None = None, hasty: bool = False) -> None:
         """If `hasty`, it gives up once plain sweeps are seen to crawl."""
         self.problem = self.local = problem  # `local` is the same problem in `numbers`
-        self.numbers = Numbering(np.arange(problem.n_states, dtype=np.uint32))
+        self.numbers = Numbering(problem.n_states)
         self._evaluator, self._hasty, self._ordered = Evaluator(), hasty, False
         self._route = route or (route_to_ends(Graph(problem)) if problem.tables.discount == 1 else None)
         self._sweeps_in_place = not problem.shares_long_rows
@@ -113,6 +113,8 @@ class Engine:
         if cold := values is None:
             values = problem.zero() if route is None or route.estimate is None else route.estimate
             policy = self.sure_policy
+            if route is not None:
+                route.estimate = None
         proper, least_gap, most_worth, idle, count = None, np.inf, -np.inf, 0, 0
         while True:
             result = sweep(problem, values, policy)

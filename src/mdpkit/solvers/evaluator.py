@@ -76,7 +76,7 @@ def _attempt(way: Way, problem: Problem, chain: Chain, values: Floats, goal: flo
             else _by_sweeps(problem, chain, values, goal)
         )
     n, stored = problem.n_states, len(chain.rows.successor)
-    outcomes = min(stored, n * stored // max(len(chain.rows.first) - 1, 1)) + n
+    outcomes = min(stored, n * stored // max(len(chain.rows.first) - 1, 1))
     entries = int(min(way.fill * (outcomes + 20_000), 3 * outcomes + 2e8))
     factors = eliminate(chain, Budget(way.drop, entries, way.effort, way.effort * 20_000.0))
     if factors is None:

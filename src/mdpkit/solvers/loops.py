@@ -74,7 +74,7 @@ def without_infinities(reduced: Reduced, graph: Graph, states: Names) -> Reduced
 def _with_route(reduced: Reduced, graph: Graph) -> Reduced | None:
     """A short cut for costs: the search for a first policy settles it all, unless a choice risks being cut off."""
     route = route_to_ends(graph)
-    reached, via, _ = route.search
+    reached, via = route.search.reached, route.search.via
     if reached.all():
         return dataclasses.replace(reduced, route=route)
     kept = reached[graph.owner]

@@ -17,8 +17,13 @@ from mdpkit.solvers.problem import Problem, Tables
 class Numbering:
     """Carries problems, values and policies to the new numbers and back. This one changes nothing."""
 
-    def __init__(self, order: Indices) -> None:
-        self.order = order  # for sweeps, in the new numbers
+    def __init__(self, n_states: int, order: Indices | None = None) -> None:
+        self._n_states, self._order = n_states, order
+
+    @property
+    def order(self) -> Indices:
+        """For sweeps, in the new numbers."""
+        return np.arange(self._n_states, dtype=np.uint32) if self._order is None else self._order
 
     def problem(self, problem: Problem) -> Problem:
         return problem
@@ -39,7 +44,7 @@ class Numbering:
 class Renumbering(Numbering):
     def __init__(self, tables: Tables, order: Indices) -> None:
         n = len(order)
-        super().__init__(np.arange(n, dtype=np.uint32))
+        super().__init__(n)
         self._old, self._new = np.append(order, np.uint32(n)), np.empty(n + 1, np.uint32)
         self._new[self._old] = np.arange(n + 1, dtype=np.uint32)
         first_choice, self._choices = outcomes_of(tables.first_choice, order)
@@ -75,7 +80,9 @@ class Renumbering(Numbering):
 def numbering(tables: Tables, order: Indices) -> Numbering:
     """The numbering for working in `order`. One that already runs along memory, up or down, needs no copy."""
     jumps = np.count_nonzero(np.abs(np.diff(order.view(np.int32))) > 2)
-    return Renumbering(tables, order) if jumps > len(order) // 16 else Numbering(order)
+    if jumps > len(order) // 16:
+        return Renumbering(tables, order)
+    return Numbering(len(order), None if (order[1:] > order[:-1]).all() else order)
 
 
 def is_tangled(tables: Tables, order: Indices) -> bool:

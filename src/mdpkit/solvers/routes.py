@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,10 @@ from mdpkit.solvers.graph import Graph, Reverse, Search
 from mdpkit.solvers.problem import Problem, Tables
 
 
-class Route(NamedTuple):
+@dataclass
+class Route:
     search: Search  # its `via` is a policy that surely ends, if every live state was reached
-    estimate: Floats | None  # of the values, where all rewards are costs
+    estimate: Floats | None  # of the values, where all rewards are costs; dropped once used
 
 
 def route_to_ends(graph: Graph) -> Route:
