@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Floats, Indices, Mask, indices, offsets
+from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.model import rows as row_kernels
 from mdpkit.model.grouping import stable_order
@@ -98,11 +99,21 @@ def assemble(draft: Draft, settings: Settings) -> MDP:
             raise ModelError(f"{place}the duration of {pair} is {duration[at]}. Give a finite time, 0 or more.")
 
     del taken
-    first_choice = indices(np.searchsorted(draft.state[pairs], np.arange(len(states) + 1, dtype=np.uint32)))
+    first_choice = np.zeros(len(states) + 1, np.uint32)
+    _count_up(draft.state, pairs, first_choice)
     ended = ended if ended is not None and ended.any() else None
     duration = duration if duration is not None and (duration != 1).any() else None
     store = Store(first_choice, draft.action[pairs], reward, row, rows, terminal_value, outcome_reward, ended, duration)
     return MDP(states, draft.actions, store, discount, minimize, start, masks, rescaled, _layout(draft, pairs, origin))
+
+
+@kernel
+def _count_up(state: Indices, pairs: Indices, first: Indices) -> None:
+    """Fill in where each state's pairs begin. NumPy would need several copies of the largest arrays."""
+    for pair in pairs:
+        first[state[pair] + 1] += 1
+    for at in range(1, len(first)):
+        first[at] += first[at - 1]
 
 
 def _sorted_pairs(draft: Draft) -> Indices:

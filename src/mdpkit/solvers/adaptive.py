@@ -108,7 +108,7 @@ class Engine:
         return values
 
     def rounds(self, values: Floats | None, aim: Aim, policy: Marks | None = None) -> Iterator[Sweep]:
-        """A sweep of each iterate in turn, until no more progress can be made."""
+        """A sweep of each iterate in turn, until no more progress can be made. The next one reuses its arrays."""
         problem, route = self.problem, self._route if values is None else None
         if cold := values is None:
             values = problem.zero() if route is None or route.estimate is None else route.estimate
@@ -152,7 +152,7 @@ class Engine:
         if not self._sweeps_in_place:
             return values, policy
         numbers = self.numbers
-        values, policy = numbers.values(values).copy(), numbers.policy(policy).copy()
+        values, policy = numbers.values(values), numbers.policy(policy)
         ways = [numbers.order] if self._route is not None else [numbers.order[::-1].copy(), numbers.order]
         for _ in range(3):
             changed = [sweep_in_place(self.local.tables, way, False, values, policy)[1] for way in ways]
