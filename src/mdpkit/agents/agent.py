@@ -91,9 +91,18 @@ class Agent:
                 f"{len(states):,} states and {len(actions):,} actions make more than the {MOST_PAIRS:,} pairs that a "
                 "table may have. Observe less, or use fewer bins."
             )
-        tally = new_tally(check_discount(discount), minimize, keep_experience)
-        task = Task(len(states), len(actions), tally.discount, tally.sign, randomness.check_seed(seed))
+        shape = len(states), len(actions)
+        tally = new_tally(check_discount(discount), minimize, keep_experience, shape, self.is_wary())
+        task = Task(*shape, tally.discount, tally.sign, randomness.check_seed(seed))
         return Live(self, states, actions, task.seed, self.learner(task), tally)
+
+    def is_wary(self) -> bool:
+        """Whether to guard, at discount 1, against lucky values that a maximum picks and free steps hand round.
+
+        A pair that has only ever stood still for nothing is then shown as an end, worth 0. Any other pair that has
+        never paid or ended takes a step size of at most 1 / actions, since the more actions, the more luck.
+        """
+        return False
 
     def table(self, task: Task, q: Floats) -> Table:
         visits, departures = np.zeros(q.shape, np.int64), np.zeros(len(q), np.int64)

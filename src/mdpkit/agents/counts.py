@@ -40,7 +40,7 @@ def new_counts(n_states: int, n_actions: int) -> Counts:
 
 @inline
 def is_full(counts: Counts) -> bool:
-    return bool(counts.used[PAIRS] >= len(counts.pairs) or counts.used[LINKS] >= len(counts.links))
+    return bool(counts.used[PAIRS] >= len(counts.pairs) or counts.used[LINKS] + 2 > len(counts.links))
 
 
 def with_room(counts: Counts) -> Counts:
@@ -52,15 +52,21 @@ def with_room(counts: Counts) -> Counts:
 @inline
 def count(counts: Counts, taken: Transition, successor: int, times: float) -> None:
     """Add a step so many `times`, or with -1 take it back. The counts must not be full."""
-    state, action, links = taken.state, taken.action, counts.links
+    state, action = taken.state, taken.action
+    if taken.stirred and times > 0:
+        _link(counts, state, action, state, counts.tries[state, action])
     if counts.tries[state, action] == 0:
         place = counts.used[PAIRS]
         counts.pairs[place, STATE], counts.pairs[place, ACTION], counts.used[PAIRS] = state, action, place + 1
     counts.tries[state, action] += times
     counts.rewards[state, action] += times * taken.reward
-    if taken.discount == 0:
-        return
-    link = np.int64(counts.first_out[state, action])
+    if taken.discount != 0:
+        _link(counts, state, action, successor, times * taken.discount)
+
+
+@inline
+def _link(counts: Counts, state: int, action: int, successor: int, weight: float) -> None:
+    links, link = counts.links, np.int64(counts.first_out[state, action])
     while link >= 0 and links[link, SUCCESSOR] != successor:
         link = np.int64(links[link, NEXT_OUT])
     if link < 0:
@@ -69,7 +75,7 @@ def count(counts: Counts, taken: Transition, successor: int, times: float) -> No
         links[link, NEXT_OUT], links[link, NEXT_IN] = counts.first_out[state, action], counts.first_in[successor]
         counts.first_out[state, action] = counts.first_in[successor] = link
         counts.used[LINKS] = link + 1
-    counts.weights[link] += times * taken.discount
+    counts.weights[link] += weight
 
 
 def check_counts(counts: Counts) -> None:

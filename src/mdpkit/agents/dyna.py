@@ -78,6 +78,9 @@ class DynaQ(SteppingAgent):
         super().__post_init__()
         check_whole(self.backups, "backups")
 
+    def is_wary(self) -> bool:
+        return self.alpha is None
+
     def learner(self, task: Task) -> Dyna:
         table, counts = self.table(task, self.initial_values(task)), new_counts(task.n_states, task.n_actions)
         return Dyna(table, self.step_size(), counts, int(self.backups))

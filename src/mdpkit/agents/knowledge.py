@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpkit.agents.circling import way_out, with_idling_valued
 from mdpkit.agents.tally import EPISODES, STEPS, Tally, steps_frame
 from mdpkit.foundations.arrays import Floats, Mask, read_only
 from mdpkit.foundations.dispatching import restored, state_of
@@ -37,6 +38,7 @@ class Knowledge:
         self.agent, self.states, self.actions, self.seed = agent, states, actions, seed
         self.learner, self.tally = learner, tally
         self._estimated: tuple[int, Floats] | None = None
+        self._ranked: tuple[int, Floats] | None = None
 
     @property
     def discount(self) -> float:
@@ -97,11 +99,27 @@ class Knowledge:
         return self._estimated[1]
 
     @property
+    def _ranking(self) -> Floats:
+        """What the policy goes by: the estimates, with the way out of a loop that pays nothing put first."""
+        if not len(self.tally.trail):
+            return self._estimates
+        if self._ranked is None or self._ranked[0] != self.steps:
+            allowed, ranking = self.learner.table.allowed, self._estimates.copy()
+            greedy = _greedy(ranking, allowed)
+            policy = way_out(np.where(allowed, ranking, -np.inf), self.tally.trail, greedy)
+            ranking[policy != greedy, policy[policy != greedy]] = np.inf
+            self._ranked = self.steps, ranking
+        return self._ranked[1]
+
+    @property
     def q(self) -> Floats:
         """[state, action]. An action that is not legal is infinitely bad, except in a terminal state."""
         self.check_finite()
         allowed = self.learner.table.allowed
-        return self.tally.sign * np.where(allowed | ~allowed.any(axis=1)[:, None], self._estimates, -np.inf) + 0.0
+        q = np.where(allowed | ~allowed.any(axis=1)[:, None], self._estimates, -np.inf)
+        if len(self.tally.trail) and self.tally.is_wary:
+            q = with_idling_valued(q, self.tally.trail)
+        return self.tally.sign * q + 0.0
 
     @property
     def values(self) -> Floats:
@@ -112,13 +130,13 @@ class Knowledge:
     def policy(self) -> NDArray[np.int64]:
         """By state: the position of the greedy action, or -1 in a state that a model says is terminal."""
         self.check_finite()
-        return _greedy(self._estimates, self.learner.table.allowed)
+        return _greedy(self._ranking, self.learner.table.allowed)
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The greedy action, among those that `mask` allows or, without one, those that were last legal there."""
         state = self.states.index(observation.tolist() if isinstance(observation, np.ndarray) else observation)
         allowed = self.learner.table.allowed[state] if mask is None else as_mask(mask, self.actions)
-        position = int(_greedy(self._estimates[state], allowed))
+        position = int(_greedy(self._ranking[state], allowed))
         return None if position < 0 else self.actions[position]
 
     def action(self, state: Any) -> Any:
@@ -132,7 +150,7 @@ class Knowledge:
         states, actions = matching(mdp.states, self.states), matching(mdp.actions, self.actions)
         if actions.max(initial=0) < 0:
             raise ModelError(f"the agent learnt the actions {self.actions!r}, but the model has {mdp.actions!r}.")
-        known = np.where(self.learner.table.allowed, self._estimates, -np.inf)
+        known = np.where(self.learner.table.allowed, self._ranking, -np.inf)
         worth = np.where(actions >= 0, known[np.ix_(states, actions)], -np.inf)
         store, offered = mdp.store, np.zeros(worth.shape, bool)
         available = np.isfinite(store.reward)
@@ -155,7 +173,7 @@ class Knowledge:
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         state["learner"], state["tally"] = restored((state["learner"], state["tally"]), state.pop("writable"))
-        vars(self).update(state, _estimated=None)
+        vars(self).update(state, _estimated=None, _ranked=None)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.agent!r}: {self.steps:,} steps, {self.episodes:,} episodes>"

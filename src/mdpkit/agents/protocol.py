@@ -23,10 +23,12 @@ class Transition(NamedTuple):
     state: int
     action: int
     reward: float
-    discount: float  # on what follows; 0 if the episode terminated
+    discount: float  # on what follows; 0 if the episode terminated, or if the step is shown as an end
     last: bool  # whether the episode terminated or was cut
     step: int
     episode: int
+    stirred: bool = False  # all earlier tries of the pair stood still and were shown as ends, but this one did not
+    most_alpha: float = 1.0  # a ceiling on the step size
 
 
 @method

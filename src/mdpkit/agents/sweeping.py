@@ -40,6 +40,9 @@ class HopefulAgent(Agent):
         if self.optimism is not None:
             check_number(self.optimism, "optimism", -math.inf)
 
+    def is_wary(self) -> bool:
+        return True
+
     def first_hope(self, task: Task) -> Floats:
         """HOPE, the SCALE that it was set for, and the tries IMAGINED. Before any reward, any hope above 0 will do."""
         return np.array([1.0, 0.0, _SHARE] if self.optimism is None else [task.sign * self.optimism, np.inf, 1.0])

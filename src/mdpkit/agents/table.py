@@ -148,4 +148,4 @@ def visit(table: Table, taken: Transition) -> int:
 def move_towards(q: Floats, taken: Transition, following: float, alpha: float) -> None:
     """The temporal-difference update, given the value of what follows."""
     state, action = np.uint64(taken.state), np.uint64(taken.action)
-    q[state, action] += alpha * (taken.reward + taken.discount * following - q[state, action])
+    q[state, action] += min(alpha, taken.most_alpha) * (taken.reward + taken.discount * following - q[state, action])

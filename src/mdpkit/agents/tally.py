@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpkit.agents.circling import has_only_idled, is_free, mark, new_trail
 from mdpkit.agents.protocol import Moment, Transition, begin, observe
-from mdpkit.foundations.arrays import Floats
+from mdpkit.foundations.arrays import Floats, Marks
 from mdpkit.foundations.compiling import inline
 from mdpkit.model.names import Names
 
@@ -31,6 +32,8 @@ class Tally(NamedTuple):
     experience: Floats  # a row for each step, and spare rows; empty if it is not kept
     discount: float
     sign: float
+    trail: Marks  # empty below discount 1
+    is_wary: bool  # see `Agent.is_wary`
 
 
 class Arrival(NamedTuple):
@@ -44,11 +47,14 @@ class Arrival(NamedTuple):
     final_value: float
 
 
-def new_tally(discount: float, minimize: bool, keep_experience: bool) -> Tally:
+def new_tally(
+    discount: float, minimize: bool, keep_experience: bool, shape: tuple[int, int] = (0, 0), is_wary: bool = False
+) -> Tally:
     episodes = np.zeros((64, len(EPISODE_COLUMNS)))
     experience = np.zeros((1024 if keep_experience else 0, len(STEP_COLUMNS)))
     counts = np.array([0, 0, 0, 0, -1], np.int64)
-    return Tally(counts, np.zeros(3), episodes, experience, float(discount), -1.0 if minimize else 1.0)
+    sign, trail = -1.0 if minimize else 1.0, new_trail(*shape if discount == 1 else (0, 0))
+    return Tally(counts, np.zeros(3), episodes, experience, float(discount), sign, trail, is_wary)
 
 
 @inline
@@ -117,7 +123,15 @@ def take_step(learner: Any, tally: Tally, arrival: Arrival, taught: int) -> int:
         row[0], row[1], row[2], row[3] = state, action, reward, arrival.state
         row[4], row[5], row[6] = arrival.terminated, episode, arrival.duration
     last = bool(arrival.terminated or arrival.truncated)
-    taken = Transition(state, action, tally.sign * reward, discount, last, step, episode)
+    stirred, most_alpha = False, 1.0
+    if len(tally.trail):
+        idled = has_only_idled(tally.trail, state, action)
+        mark(tally.trail, state, action, arrival.state, reward == 0 and not arrival.terminated)
+        if tally.is_wary:
+            idles = has_only_idled(tally.trail, state, action)
+            discount, stirred = 0.0 if idles else discount, idled and not idles
+            most_alpha = 1 / tally.trail.shape[1] if is_free(tally.trail, state, action) else 1.0
+    taken = Transition(state, action, tally.sign * reward, discount, last, step, episode, stirred, most_alpha)
     action = observe(learner, taken, Moment(arrival.state, step + 1, episode, taught))
     counts[STEPS], counts[STATE], counts[ACTION] = step + 1, arrival.state, action
     counts[LENGTH] += 1

@@ -106,6 +106,9 @@ class QLearning(_TracingAgent):
     -13
     """
 
+    def is_wary(self) -> bool:
+        return self.alpha is None
+
     def learner(self, task: Task) -> OneStep | Traced:
         return self._learner(task, _BEST)
 
@@ -147,6 +150,9 @@ class DoubleQLearning(SteppingAgent):
     """
 
     usual_epsilon: ClassVar[Schedule] = PolynomialDecay(1.0, 0.3, scale=1000)  # it underrates what it seldom tries
+
+    def is_wary(self) -> bool:
+        return self.alpha is None
 
     def learner(self, task: Task) -> Double:
         q = self.initial_values(task)

@@ -42,7 +42,7 @@ class Traced(NamedTuple):
             if following < best:
                 following, decay = best, 0.0
         error = taken.reward + taken.discount * following - table.q[taken.state, taken.action]
-        _spread(self, taken.state * table.q.shape[1] + taken.action, alpha, error, decay)
+        _spread(self, taken.state * table.q.shape[1] + taken.action, min(alpha, taken.most_alpha), error, decay)
         return action
 
 

@@ -20,6 +20,9 @@ from mdpkit.foundations.errors import ModelError, check_count
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
 from mdpkit.model.spaces import names_of
+from mdpkit.solvers.components import end_components
+from mdpkit.solvers.graph import Graph
+from mdpkit.solvers.problem import problem_of
 from mdpkit.worlds.outside import Outside, as_world, has_time_limit
 from mdpkit.worlds.protocol import World
 from mdpkit.worlds.stepping import Stepper
@@ -120,10 +123,26 @@ def _pupil(world: Any, agent: Any, discount: float | None, seed: int | None, kee
             raise ModelError("this world has no discount of its own. Give one, such as discount=0.99.")
         live = agent.fresh(states, actions, discount, seed, minimize, keep_experience)
     if own and world.mdp is not None:
+        _refuse_free_loops(world.mdp)
         _allow_as_in(world.mdp, live)
     elif own and not world.masked:
         live.learner.table.allowed[:] = True  # whatever an earlier world allowed
     return live
+
+
+def _refuse_free_loops(mdp: MDP) -> None:
+    """Under `until` such a loop scores infinity, but to an agent it looks like the cheapest way of all."""
+    if mdp.goal is None or not (free := mdp.store.reward == 0).any():
+        return
+    graph = Graph(problem_of(mdp, 1.0))
+    inside = end_components(graph, free)[1]
+    moving = graph.states_of(~(free & graph.self_loops))  # the others are ends, which episodes show
+    if len(choices := np.flatnonzero(inside & moving[graph.owner])):
+        state, action = mdp.states[int(mdp.store.state[choices[0]])], mdp.actions[int(mdp.store.action[choices[0]])]
+        raise ModelError(
+            f"action {action!r} in state {state!r} can circle for ever at no cost. Under until that scores infinity, "
+            "which no trial can show. Give it a cost, or use mdpkit.solve."
+        )
 
 
 def _allow_as_in(mdp: MDP, live: Live) -> None:

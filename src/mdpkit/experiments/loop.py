@@ -163,4 +163,9 @@ def _explain(world: World, tally: Tally, fault: int, culprit: float) -> str:
         return f"{place} gave the observation {culprit:g}. Give a whole number from 0 to {len(world.states) - 1}."
     if fault == _BAD_DURATION:
         return f"{place} took the time {culprit:g}. Give a finite duration, 0 or more."
+    if world.mdp is not None:  # its own rewards are finite
+        end = "a state of ruin" if world.mdp.goal is None else "an end that misses the goal of until"
+        return (
+            f"{place} led to {end}, whose infinite value cannot be averaged. Give it a finite one, or use mdpkit.solve."
+        )
     return f"{place} led to the reward {culprit:g}, which cannot be averaged. Give a finite number."

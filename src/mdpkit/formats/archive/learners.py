@@ -102,6 +102,7 @@ def _check(record: Record, live: Live) -> None:
     record.require(sound, "tally.counts", "has a state or action out of range")
     positions = live.tally.experience[: counts[STEPS], [0, 1, 3]]
     record.require((positions >= 0) & (positions < [*shape, shape[0]]), "tally.experience", "is out of range")
+    record.require((live.tally.trail >= -1) & (live.tally.trail <= shape[0]), "tally.trail", "is out of range")
     record.require(np.isfinite(table.q), "table.q", "is not finite")
     record.require(table.visits.min() >= 0 and table.departures.min() >= 0, "table.visits", "is negative")
 
