@@ -80,3 +80,10 @@ def test_until_explains_what_cannot_be_learnt():
     fork = mk.from_function(lambda _, way: [(1, way, 1)], start="s", actions=["goal", "pit"], terminal=["goal", "pit"])
     with pytest.raises(mk.ModelError, match="action 'pit' in state 's' led to an end that misses the goal"):
         mk.learn(fork.until(["goal"], minimize=True), mk.QLearning(), steps=100, seed=0)
+
+
+@pytest.mark.parametrize("agent", [mk.ModelBased(), mk.PrioritizedSweeping()], ids=repr)
+def test_hope_does_not_keep_an_agent_circling(agent):
+    lake = mk.from_gymnasium("FrozenLake8x8-v1")
+    for seed in (2, 3):
+        assert mk.evaluate(lake, mk.learn(lake, agent, steps=300_000, seed=seed)).start_value > 0.9

@@ -24,9 +24,10 @@ from mdpkit.agents.counts import (
     with_room,
 )
 from mdpkit.agents.dyna import summed_worth
+from mdpkit.agents.planning import kept_share
 from mdpkit.agents.protocol import Moment, Transition
 from mdpkit.agents.schedules import check_number
-from mdpkit.agents.sweeping import BOLDNESS, HOPE, IMAGINED, SCALE, HopefulAgent, tempered, without_untried
+from mdpkit.agents.sweeping import BOLDNESS, HASTE, HOPE, IMAGINED, SCALE, HopefulAgent, tempered, without_untried
 from mdpkit.agents.table import Table, choose, visit
 from mdpkit.foundations.arrays import Floats, Mask, indices
 from mdpkit.foundations.errors import ModelError, NotConverged
@@ -54,7 +55,8 @@ class Counter(NamedTuple):
         visit(table, taken)
         count(counts, taken, moment.state, 1.0)
         tempered(self.hope, taken)
-        worth = summed_worth(table, counts, state, action) + self.hope[IMAGINED] * self.hope[HOPE]
+        worth = summed_worth(table, counts, state, action) * kept_share(counts, state, action, self.hope[HASTE])
+        worth += self.hope[IMAGINED] * self.hope[HOPE]
         table.q[state, action] = worth / (counts.tries[state, action] + self.hope[IMAGINED])
         return -1 if taken.last else choose(table, moment)
 
@@ -69,6 +71,8 @@ def _model(counts: Counts, offered: Mask, hope: Floats | None) -> MDP:
     (source, taken, successor), weights = links[kept, : SUCCESSOR + 1].T, weights[kept]
     state, action = np.nonzero(offered)
     pair = np.searchsorted(state * offered.shape[1] + action, source.astype(np.int64) * offered.shape[1] + taken)
+    if hope is not None:
+        weights = weights * (1 - hope[HASTE] * (counts.rewards[source, taken] == 0))
     tries, going_on = counts.tries[offered], np.bincount(pair, weights, len(state))
     discount = min(1.0, float((going_on / np.maximum(tries, 1)).max())) or 1.0
     rewards = counts.rewards[offered]

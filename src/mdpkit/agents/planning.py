@@ -28,6 +28,13 @@ class Plan(NamedTuple):
     imagined: float  # with 0, an untried action has no value, and is left out
     hope: float
     threshold: float  # the relative change in a value that is worth passing on
+    haste: float = 0.0  # see `kept_share`
+
+
+@inline
+def kept_share(counts: Counts, state: int, action: int, haste: float) -> float:
+    """What follows a pair that has paid nothing loses the share `haste` of its value."""
+    return 1.0 - haste if haste > 0 and counts.rewards[state, action] == 0 else 1.0
 
 
 @inline
@@ -45,8 +52,9 @@ def revalue(plan: Plan, state: int, action: int) -> None:
     """Work out a pair's value afresh, after its counts have changed."""
     counts = plan.counts
     total, link = counts.rewards[state, action] + plan.imagined * plan.hope, np.int64(counts.first_out[state, action])
+    kept = kept_share(counts, state, action, plan.haste)
     while link >= 0:
-        total += counts.weights[link] * plan.values[counts.links[link, SUCCESSOR]]
+        total += kept * counts.weights[link] * plan.values[counts.links[link, SUCCESSOR]]
         link = np.int64(counts.links[link, NEXT_OUT])
     tries = counts.tries[state, action] + plan.imagined
     plan.q[state, action] = total / tries if tries > 0 else 0.0
@@ -77,6 +85,7 @@ def sweep(plan: Plan, first: int, backups: int) -> None:
             source, action = np.uint64(counts.links[row, STATE]), np.uint64(counts.links[row, ACTION])
             tries = counts.tries[source, action] + plan.imagined
             if tries > 0:
-                plan.q[source, action] += counts.weights[row] / tries * change
+                kept = kept_share(counts, source, action, plan.haste)  # type: ignore[arg-type]
+                plan.q[source, action] += kept * counts.weights[row] / tries * change
                 enqueue(plan, np.int64(source))  # type: ignore[arg-type]
             link = np.int64(counts.links[row, NEXT_IN])

@@ -18,10 +18,12 @@ from mdpkit.agents.table import Table, choose, visit
 from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.compiling import inline
 
-HOPE, SCALE, IMAGINED = range(3)
+HOPE, SCALE, IMAGINED, HASTE = range(4)
 # By default a small share of a try is worth many times the scale. So what is untried draws the agent from afar, even
 # past a small sure reward, and one real try takes most of that away.
 BOLDNESS, _SHARE, _SHARE_WITH_ENDS = 20.0, 0.1, 0.025
+# At discount 1, any hope at all would be collected by circling for nothing. So the hopeful plan discounts such steps.
+_HASTE = 0.01
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -44,8 +46,9 @@ class HopefulAgent(Agent):
         return True
 
     def first_hope(self, task: Task) -> Floats:
-        """HOPE, the SCALE that it was set for, and the tries IMAGINED. Before any reward, any hope above 0 will do."""
-        return np.array([1.0, 0.0, _SHARE] if self.optimism is None else [task.sign * self.optimism, np.inf, 1.0])
+        """HOPE, the SCALE it was set for, the tries IMAGINED, and HASTE. At first any hope above 0 will do."""
+        hope = [1.0, 0.0, _SHARE] if self.optimism is None else [task.sign * self.optimism, np.inf, 1.0]
+        return np.array([*hope, _HASTE if task.discount == 1 else 0.0])
 
 
 @inline
@@ -101,8 +104,8 @@ class Sweeper(NamedTuple):
 def _plan(own: Sweeper, hopeful: bool) -> Plan:
     q, values = (own.table.q, own.hopeful_values) if hopeful else (own.plain_q, own.plain_values)
     queue = own.hopeful_queue if hopeful else own.plain_queue
-    imagined = own.hope[IMAGINED] if hopeful else 0.0
-    return Plan(own.counts, own.table.allowed, q, values, queue, imagined, own.hope[HOPE], own.threshold)
+    imagined, haste = (own.hope[IMAGINED], own.hope[HASTE]) if hopeful else (0.0, 0.0)
+    return Plan(own.counts, own.table.allowed, q, values, queue, imagined, own.hope[HOPE], own.threshold, haste)
 
 
 @inline
