@@ -86,5 +86,5 @@ def way_out(q: Floats, trail: Marks, policy: NDArray[np.int64]) -> NDArray[np.in
     weights = np.append(np.full(len(pair), hop), 1 - q[state, action] / best + hop)
     edges = np.append(np.where(caught[head], head, n), nodes), np.append(nodes[pair], state)
     graph = csr_array((weights, edges), (nodes[-1] + 1,) * 2)
-    through = csgraph.dijkstra(graph, indices=n, return_predecessors=True)[1][:n]
+    through = csgraph.dijkstra(graph, indices=[n], return_predecessors=True)[1][0, :n]
     return np.where(through > n, action[np.maximum(through - n - 1, 0)], policy)
