@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mdpkit.foundations.arrays import Floats, Indices, floats, indices, owners
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.assembly import Draft, assemble
+from mdpkit.model.labels import aligned
 from mdpkit.model.matrices import as_rows, is_per_action, is_sparse, stack
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names, declared, encode
@@ -51,7 +52,8 @@ def from_arrays(
     draft = Draft(declared(states, n_states, "state"), declared(actions, n_actions, "action"), state, action, rows, row)
 
     if not is_per_action(R):
-        R = R.toarray() if is_sparse(R) and R.shape == size else R if is_sparse(R) else floats(R, "R")
+        R = R.toarray() if is_sparse(R) and R.shape == size else aligned(R, draft.states, draft.actions)
+        R = R if is_sparse(R) else floats(R, "R")
     shape = getattr(R, "shape", None)
     if is_per_action(R) or R.ndim == 3 or (n_actions == 1 < n_states and shape == (n_states, n_states)):
         pair = np.argsort(row)[owners(rows.first)]
@@ -92,6 +94,9 @@ def from_pairs(
     <MDP: 2 states, 2 actions, discount 0.9, maximising reward>
     """
     rows, n_states = as_rows(transitions, "transitions")
+    states, actions = (
+        _order_of(column) if given is None else given for column, given in ((state, states), (action, actions))
+    )
     state, action = _column(state), _column(action)
     n_pairs, n_rows = len(state), len(rows.first) - 1
     if len(action) != n_pairs:
@@ -137,11 +142,17 @@ def _with_durations(draft: Draft, durations: Floats) -> Draft:
     )
 
 
+def _order_of(column: Any) -> Iterable[Any] | None:
+    """An ordered pandas Categorical declares its order."""
+    dtype = getattr(column, "dtype", None)
+    return list(getattr(dtype, "categories", ())) if getattr(dtype, "ordered", False) else None
+
+
 def _column(names: Any) -> NDArray[Any]:
     """A one-dimensional array of names, in which tuples and mixed types stay as they are."""
     if not isinstance(names, Iterable) or isinstance(names, str):
         raise ModelError(f"state and action must each list a name for every pair, not {names!r}.")
-    if hasattr(names, "dtype"):
+    if hasattr(names, "dtype") and getattr(names.dtype, "kind", "") not in "mM":  # NumPy lists times as integers
         array = np.asarray(names)
         if array.ndim == 1:
             return array

@@ -13,6 +13,7 @@ from mdpkit.foundations.arrays import floats
 from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.assembly import Draft, assemble
+from mdpkit.model.labels import is_series
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import declared, in_order
 from mdpkit.model.settings import Settings
@@ -55,6 +56,8 @@ def from_function(
     <MDP: 11 states, 5 actions, discount 1.0, maximising reward>
     """
     start, terminal = settings.get("start"), settings.get("terminal")
+    if is_series(terminal):
+        raise ModelError("terminal= is a Series, which could list states or give their values. Pass a list or a dict.")
     if "start" not in settings:
         raise ModelError("from_function needs start=: a state, or a dict from states to probabilities.")
     if not isinstance(start, Mapping | Hashable):
@@ -70,6 +73,12 @@ def from_function(
         search.run(start)
     else:
         named = [terminal] if isinstance(terminal, str) or not isinstance(terminal, Iterable) else list(terminal)
+        if (
+            isinstance(terminal, tuple)
+            and all(isinstance(state, tuple) for state in start)
+            and not all(isinstance(state, tuple) for state in terminal)
+        ):
+            named = [terminal]  # one state, and not a list of them
         search.run(start, set(named).__contains__)
         reached = [state for state in named if state in search.number]
         if named and not reached:

@@ -77,6 +77,10 @@ def stack(data: Any, axes: str | None, what: str, size: tuple[int, int] | None =
         raise ModelError(f"axes={axes!r} must order the letters a (action), s (state) and n (next state), as in 'asn'.")
     if is_sparse(data) and data.ndim == 2:
         data = [data]
+    elif is_sparse(data):
+        raise ModelError(
+            f"{what} is a sparse array of shape {data.shape}. Give a list with a sparse matrix for each action."
+        )
     if is_per_action(data) and any(map(is_sparse, data)):
         if size is None and axes not in (None, "asn"):
             raise ModelError(f"a list of sparse matrices is one per action, so axes={axes!r} cannot apply. Drop it.")

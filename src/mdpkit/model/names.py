@@ -80,10 +80,10 @@ class Names(Sequence[Any]):
 
     @cached_property
     def confusable(self) -> bool:
-        """Whether some name is an integer other than its own position."""
+        """Whether some name is a whole number other than its own position."""
         if isinstance(self.items, range):
             return self.items != range(len(self))
-        return any(type(name) is int and name != position for position, name in enumerate(self))
+        return any(isinstance(name, int | float) and name % 1 == 0 and name != at for at, name in enumerate(self))
 
     def column(self) -> NDArray[Any]:
         """The names as a one-dimensional array, for a data frame."""

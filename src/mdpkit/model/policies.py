@@ -9,6 +9,8 @@ import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Integers, Marks, Mask, floats
 from mdpkit.foundations.errors import ModelError, listing
+from mdpkit.model.labels import aligned, by_state
+from mdpkit.model.matrices import is_sparse
 from mdpkit.model.mdp import MDP
 from mdpkit.model.rows import SUM_TOLERANCE
 
@@ -35,8 +37,7 @@ def as_policy(mdp: MDP, policy: Any) -> Policy:
         if policy.probabilities is None:
             return _from_positions(mdp, policy.policy)
         policy = policy.probabilities
-    if hasattr(policy, "to_dict") and getattr(policy, "ndim", 0) == 1:  # a pandas Series, indexed by state
-        policy = policy.to_dict()
+    policy = policy.toarray() if is_sparse(policy) else aligned(by_state(policy, mdp.states), mdp.states, mdp.actions)
     if isinstance(policy, Mapping):
         for state in policy:
             mdp.states.index(state)

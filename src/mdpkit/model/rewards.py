@@ -10,7 +10,8 @@ import numpy as np
 
 from mdpkit.foundations.arrays import Floats, floats, owners
 from mdpkit.foundations.errors import ModelError
-from mdpkit.model.matrices import is_per_action, stack
+from mdpkit.model.labels import aligned
+from mdpkit.model.matrices import is_per_action, is_sparse, stack
 from mdpkit.model.names import Names
 from mdpkit.model.rows import expectations, outcomes_of
 from mdpkit.model.storage import RewardLayout, Rows, Store
@@ -41,7 +42,13 @@ def check_state_rewards(rewards: Floats, store: Store, states: Names) -> None:
 
 def with_rewards(store: Store, layout: RewardLayout, states: Names, actions: Names, rewards: Any) -> Store:
     """`store` with other rewards: in the builder's shape, `(S,)`, `(S, A)`, or a function of the three names."""
-    if callable(rewards) or (layout.axes and (is_per_action(rewards) or np.ndim(rewards) == 3)):
+    size = (len(states), len(actions))
+    if is_sparse(rewards) and rewards.shape == size:
+        rewards = rewards.toarray()
+    elif not layout.length or np.ndim(rewards) == 2:
+        rewards = aligned(rewards, states, actions)
+    square = len(actions) == 1 < len(states) and getattr(rewards, "shape", None) == (size[0], size[0])
+    if callable(rewards) or (layout.axes and (square or is_per_action(rewards) or np.ndim(rewards) == 3)):
         store = _unshared(store)
         choice = owners(store.rows.first)
         triples = (store.state[choice], store.action[choice], store.rows.successor)
@@ -49,12 +56,12 @@ def with_rewards(store: Store, layout: RewardLayout, states: Names, actions: Nam
             named = zip(*(column.tolist() for column in triples), strict=True)
             paid = [rewards(states[state], actions[action], states[after]) for state, action, after in named]
             return _by_outcome(store, floats(paid, "the rewards"))
-        return _by_outcome(store, stack(rewards, layout.axes, "R", (len(states), len(actions))).at(*triples))
+        return _by_outcome(store, stack(rewards, layout.axes, "R", size).at(*triples))
     given = floats(rewards, "the rewards")
     if layout.length and given.shape == (layout.length,):
         given = given.copy() if layout.source is None else given[layout.source]
         return _by_outcome(store, given) if layout.by_outcome else _by_choice(store, given)
-    if given.shape == (len(states), len(actions)):
+    if given.shape == size:
         return _by_choice(store, given[store.state, store.action])
     if given.shape == (len(states),) and not layout.length:
         check_state_rewards(given, store, states)

@@ -11,6 +11,7 @@ import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Mask, floats
 from mdpkit.foundations.errors import ModelError
+from mdpkit.model.labels import by_state, is_series, states_or_values
 from mdpkit.model.names import Names
 from mdpkit.model.rows import SUM_TOLERANCE
 
@@ -39,6 +40,8 @@ def check_discount(discount: object) -> float:
 
 def state_mask(states: Names, chosen: Any, what: str) -> Mask:
     """The states that a boolean mask, a list of states or a single state picks out."""
+    if is_series(chosen):
+        chosen = states_or_values(chosen, states, what)
     if isinstance(chosen, Mapping):
         return _listed_states(states, chosen, what)
     if chosen in states:
@@ -66,6 +69,8 @@ def _listed_states(states: Names, chosen: Iterable[Any], what: str) -> Mask:
 
 def terminal_states(states: Names, terminal: Any, minimize: bool) -> tuple[Mask, Floats | None]:
     """Which states are declared terminal, and their values unless all are 0."""
+    if is_series(terminal):
+        terminal = states_or_values(terminal, states, "terminal=")
     mask = np.zeros(len(states), bool) if terminal is None else state_mask(states, terminal, "terminal=")
     if not isinstance(terminal, Mapping):
         return mask, None
@@ -79,7 +84,7 @@ def terminal_states(states: Names, terminal: Any, minimize: bool) -> tuple[Mask,
 def start_distribution(states: Names, start: Any) -> Floats | None:
     if start is None:
         return None
-    weights = np.zeros(len(states))
+    start, weights = by_state(start, states), np.zeros(len(states))
     try:
         if isinstance(start, Mapping):
             weights[[states.index(name) for name in start]] = floats(list(start.values()), "its probabilities")

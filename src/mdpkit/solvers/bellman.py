@@ -213,22 +213,28 @@ def until_it_leaves(tables: Tables, choice: Index, state: Index, values: Floats)
 
 
 @kernel
-def sweep_in_place(tables: Tables, order: Indices, textbook: bool, values: Floats, policy: Marks) -> tuple[float, int]:
+def sweep_in_place(
+    tables: Tables, order: Indices, textbook: bool, margin: float, values: Floats, policy: Marks
+) -> tuple[float, int]:
     """A Gauss-Seidel sweep. Returns the largest change, and how many states changed their choice.
 
-    Unless `textbook`, each state's self-loop is solved on the spot.
+    Unless `textbook`, each self-loop is solved on the spot. With a `margin`, a choice stays unless beaten by more.
     """
     change, changed = 0.0, 0
     for state in order:
-        best, chosen = -np.inf, -1
+        best, kept, chosen = -np.inf, -np.inf, -1
         for choice in range(np.int64(tables.first_choice[state]), np.int64(tables.first_choice[state + 1])):
             at = np.uint32(choice)
             if textbook:
                 worth = tables.reward[at] + tables.discount * expectation(tables.rows, tables.row[at], values)
             else:
                 worth = until_it_leaves(tables, at, state, values)
+            if choice == policy[state] and margin > 0:
+                kept = worth
             if worth > best:
                 best, chosen = worth, choice
+        if kept + margin >= best > -np.inf:
+            best, chosen = kept, policy[state]
         if chosen >= 0:
             change = max(change, abs(best - values[state]))
             changed += int(chosen != policy[state])

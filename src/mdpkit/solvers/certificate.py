@@ -7,20 +7,19 @@ can only raise `lower`, the policy earns at least that. docs/promise.md has the 
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Marks
 from mdpkit.solvers.adaptive import Engine, Guesser
-from mdpkit.solvers.bellman import Sweep, sweep
-from mdpkit.solvers.chain import follow, step
+from mdpkit.solvers.bellman import Sweep
+from mdpkit.solvers.brackets import Bracket, capped, mirrored
+from mdpkit.solvers.chain import follow
 from mdpkit.solvers.elimination import Budget, eliminate, exact_values
 from mdpkit.solvers.problem import Problem
 
 _ROUND_UP = 1 + 16 * EPSILON  # covers the few operations that compute a bound
-_MOST_ROUNDS = 300
 
 
 class Proof(NamedTuple):
@@ -65,30 +64,20 @@ def prove(engine: Guesser, result: Sweep, wanted: Callable[[Floats], float]) -> 
     bound = quick_bound(problem, result)
     if problem.closed:
         values = np.append(values[:-1] + shift(problem, result), 0.0)
-    enough = wanted(values)
+    enough, proof = wanted(values), Proof(values, result.policy, bound)
     if problem.tables.discount == 1 and bound > enough and result.size < np.inf:
-        bound = min(bound, _bracket(engine, result))
-    return Proof(values, result.policy, bound), enough
+        proof = _tighter(proof, mirrored(engine, result))
+        if proof.bound > max(enough, 1e9 * (result.change + problem.allowance(result.size))) and isinstance(
+            engine, Engine
+        ):
+            proof = _tighter(proof, capped(engine, result, enough))
+    return proof, enough
 
 
-def _bracket(engine: Guesser, result: Sweep) -> float:
-    """Solve again with a small bonus on every step, for an upper vector. Its mirror image is the lower one."""
-    problem, values = engine.problem, result.values
-    bonus = 4 * (result.gap(problem) + problem.allowance(result.size))
-    richer = engine.on(problem.with_rewards(problem.tables.reward + bonus))
-    for attempt in islice(richer.rounds(values, lambda _: bonus / 4, result.policy), _MOST_ROUNDS):
-        if attempt.gap(problem) <= bonus / 4:
-            break
-    upper = attempt.values
-    lower = np.where(problem.live, 2 * values - upper, values)
-    above = sweep(problem, upper, attempt.policy)
-    raised = np.empty_like(lower)
-    step(follow(problem, result.policy), lower, raised)
-    allowance = problem.allowance(max(above.size, float(np.abs(lower).max()), float(np.abs(raised).max())))
-    live = problem.live
-    if not ((above.updated - upper)[live] <= -allowance).all() or not ((raised - lower)[live] >= allowance).all():
-        return np.inf
-    return float(max((upper - result.updated).max(), (result.updated - lower).max())) * _ROUND_UP
+def _tighter(proof: Proof, bracket: Bracket | None) -> Proof:
+    if bracket is None or not (bound := bracket.around(proof.values) * _ROUND_UP) < proof.bound:
+        return proof
+    return Proof(proof.values, bracket.policy, bound)
 
 
 def by_elimination(engine: Engine) -> Proof | None:

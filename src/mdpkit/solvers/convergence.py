@@ -43,6 +43,10 @@ class Target:
         sizes.partition(middle)
         return max(0.999 * self.median_share * float(sizes[middle]), floor)
 
+    def far_from(self, proof: Proof) -> bool:
+        """Whether a bound falls short by more than rounding explains."""
+        return proof.bound > max(self.wanted(proof.values), self.ample, 1e-13 * float(np.abs(proof.values).max()))
+
     def bearable(self, proof: Proof) -> bool:
         """Whether a bound will do, given that double precision allows no better."""
         if self.tolerance is not None:

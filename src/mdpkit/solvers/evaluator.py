@@ -35,9 +35,16 @@ _LADDER = (
 class Evaluator:
     """Stands on a ladder of ways. It never climbs back, since the next policy is much like the last."""
 
-    def __init__(self) -> None:
-        self._ways = list(_LADDER)
+    def __init__(self, exact: bool = False) -> None:
+        self._ways = list(_LADDER[-2:] if exact else _LADDER)
         self.failed = False  # whether the last attempt did
+        self.defeats = 0  # how often the last way has failed too
+
+    def copy(self) -> Evaluator:
+        """On the same rung, for another problem whose failures should not count against this one."""
+        twin = Evaluator(exact=True)
+        twin._ways = list(self._ways) if len(self._ways) > 1 else twin._ways
+        return twin
 
     @property
     def slow(self) -> bool:
@@ -49,9 +56,18 @@ class Evaluator:
         """Whether it has come to an incomplete elimination, which is only as good as the order of the states."""
         return bool(self._ways[0].drop)
 
+    @property
+    def past_elimination(self) -> bool:
+        """Whether exact elimination has been seen to cost too much."""
+        return _LADDER[1] not in self._ways
+
+    def retry_elimination(self) -> None:
+        self._ways.insert(0, _LADDER[1])
+
     def step_down(self) -> bool:
         """Move on to the next way, if there is one."""
         if len(self._ways) == 1:
+            self.defeats += 1
             return False
         del self._ways[0]
         return True

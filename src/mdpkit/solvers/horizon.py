@@ -78,7 +78,12 @@ def value_of_plan(models: tuple[MDP, ...], final: Floats, policy: Any) -> Soluti
             same = plan.policies[step] is plan.policies[step - 1] and plan.models[step] is plan.models[step - 1]
         if not same:
             read = as_policy(mdp, Solution(policy.mdp, final, policy.stage_policy(step), 0.0) if staged else policy)
-            packed, probabilities = pack(mdp, read.choice), probabilities_of(mdp, read)
+            packed, earlier, probabilities = pack(mdp, read.choice), probabilities, probabilities_of(mdp, read)
+            if step and not np.array_equal(earlier, probabilities):  # type: ignore[arg-type]
+                raise ModelError(
+                    f"the random policy is not the same at step {step}, where other actions are available. "
+                    "Give probabilities that suit every step."
+                )
         policies.append(packed)
     plan, history = Plan(models, tuple(policies), final), list[Iteration]()
     for step_back in _recorded(plan.replay(probabilities), history):

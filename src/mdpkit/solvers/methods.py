@@ -88,7 +88,7 @@ class GaussSeidel(Sweeping):
         order, policy = np.arange(n, dtype=np.uint32), np.full(n, -1, np.int32)
         while True:
             values, policy = values.copy(), policy.copy()
-            change, changed = sweep_in_place(problem.tables, order, True, values, policy)
+            change, changed = sweep_in_place(problem.tables, order, True, 0.0, values, policy)
             yield Sweep(values, values, policy, -float(change), float(change), float(np.abs(values).max()), changed)
 
 

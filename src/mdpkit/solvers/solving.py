@@ -12,6 +12,7 @@ import numpy as np
 from mdpkit.foundations import threads as pool
 from mdpkit.foundations.arrays import EPSILON, Floats, floats
 from mdpkit.foundations.errors import ModelError, NotConverged, check_count, check_positive, suggest
+from mdpkit.model.labels import by_state
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import Policy, actions_of, as_policy, probabilities_of
 from mdpkit.solvers import horizon as finite
@@ -176,6 +177,7 @@ def _values(mdp: MDP, given: Any, what: str) -> Floats | None:
     """A solution, dict, array or number, as the solvers' values."""
     if given is None:
         return None
+    given = by_state(given, mdp.states)
     if isinstance(given, Solution):
         named = zip(given.mdp.states, given.values, strict=True)
         given = given.values if given.mdp.states == mdp.states else {s: v for s, v in named if s in mdp.states}
@@ -226,9 +228,10 @@ def _within(solution: Solution, tolerance: float | None) -> Solution:
 
 def _worded(mdp: MDP, answer: Answer, policy: Policy, method: str, tolerance: float | None) -> Solution:
     proof, met, exhausted = answer.verdict
+    values = mdp.shown(proof.values)
     solution = Solution(
         mdp,
-        mdp.shown(proof.values),
+        np.clip(values, 0, 1) if mdp.is_probability else values,
         actions_of(mdp, policy.choice),
         proof.bound,
         method,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -120,7 +121,15 @@ def solve_reduced(
             verdict = _stop_by_change(engine, iterates, method.stop_at_change, request.tolerance, provable)
         else:
             verdict = converge(engine, iterates, target, limit, provable)
+            if route is not None and not verdict.exhausted and target.far_from(verdict.proof):
+                verdict = _exactly_again(Engine(reduced.problem, route, exact=True), replace(target), verdict)
     return _lifted(reduced, verdict, record)
+
+
+def _exactly_again(engine: Engine, target: Target, failed: Verdict) -> Verdict:
+    """Under a very slow policy, values can be far out with a tiny residual. Elimination is not fooled by that."""
+    again = converge(engine, engine.rounds(None, target.aim), target, Adaptive.most_iterations)
+    return again if again.proof.bound < failed.proof.bound else failed
 
 
 def _could_end(mdp: MDP) -> bool:
