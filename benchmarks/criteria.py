@@ -97,7 +97,7 @@ def horizon(steps=100):
 
 def average():
     """Against each of mdpsolver's methods, with and without its threads, to 1e-6."""
-    for name, mdp in models():
+    for name, mdp in itertools.islice(models(), 3):  # on the last, mdpsolver's six settings take many minutes
         state, action, moves, paid = as_pairs(mdp)
         same = mk.from_pairs(state, action, moves, paid)
         ours, best = fastest(lambda: mk.solve(same, average=True, tolerance=1e-6))  # noqa: B023

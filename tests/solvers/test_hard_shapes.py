@@ -42,3 +42,13 @@ def test_a_banded_chain_keeps_its_good_order():
     best = mk.solve(mdp)
     assert best.values == pytest.approx(np.arange(n) / (n - 1), abs=2 / n)
     assert mk.evaluate(mdp, best).values == pytest.approx(best.values, abs=3 * best.error_bound + 1e-8)
+
+
+def test_a_walk_with_a_free_switch_of_lane():
+    n = 6000
+    switch = sparse.csr_array((np.ones(n), (np.arange(n), np.arange(n) ^ 1)))
+    ends = {0: 0, 1: 0, n - 2: 0, n - 1: 1}
+    mdp = mk.from_arrays([switch, *line(n, [(0.5, 2), (0.5, -2)])], np.zeros(n), terminal=ends)
+    best = mk.solve(mdp)
+    assert best.values[2:-2] == pytest.approx((np.arange(n) // 2 / (n // 2 - 1))[2:-2], abs=1e-7)
+    assert mk.evaluate(mdp, best).values == pytest.approx(best.values, abs=1e-7)

@@ -148,7 +148,7 @@ class Knowledge:
     def positions_in(self, mdp: MDP) -> NDArray[np.int64]:
         """The greedy policy in a model's own positions, among the actions that the model makes available."""
         states, actions = matching(mdp.states, self.states), matching(mdp.actions, self.actions)
-        if actions.max(initial=0) < 0:
+        if (actions < 0).all():
             raise ModelError(f"the agent learnt the actions {self.actions!r}, but the model has {mdp.actions!r}.")
         known = np.where(self.learner.table.allowed, self._ranking, -np.inf)
         worth = np.where(actions >= 0, known[np.ix_(states, actions)], -np.inf)

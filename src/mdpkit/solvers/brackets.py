@@ -1,4 +1,4 @@
-"""Bounds at discount 1 where steps can be free: an upper and a lower vector, each found by solving again, and verified."""
+"""Bounds at discount 1 where steps can be free: an upper and a lower vector, found by solving again, and verified."""
 
 from __future__ import annotations
 

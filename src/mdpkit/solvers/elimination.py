@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Indices
+from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Index, Indices
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.solvers.chain import Chain, step
 
@@ -52,7 +52,7 @@ def exact_values(chain: Chain, factors: Factors, fixed: Floats | None) -> Floats
 
 
 @inline
-def _push(heap: Indices, size: int, item: int) -> None:
+def _push(heap: Indices, size: int, item: Index) -> None:
     while size > 0 and heap[(size - 1) >> 1] > item:
         heap[size] = heap[(size - 1) >> 1]
         size = (size - 1) >> 1
@@ -68,6 +68,17 @@ def _drop_least(heap: Indices, size: int) -> None:
         child += int(child + 1 < size and heap[child + 1] < heap[child])
         heap[at], at = heap[child], child
     _push(heap, at, heap[size])
+
+
+@inline
+def _list_move(
+    to: Index, state: Index, earlier: Indices, n_earlier: int, later: Indices, n_later: int
+) -> tuple[int, int]:
+    if to < state:
+        _push(earlier, n_earlier, to)
+        return n_earlier + 1, n_later
+    later[n_later] = to
+    return n_earlier, n_later + 1
 
 
 @kernel
@@ -91,12 +102,8 @@ def _eliminate(chain: Chain, budget: Budget, factors: Factors) -> bool:
                 if to == n:
                     ends += probability
                     continue
-                if moves[to] == 0 and to < state:
-                    _push(earlier, n_earlier, to)
-                    n_earlier += 1
-                elif moves[to] == 0:
-                    later[n_later] = to
-                    n_later += 1
+                if moves[to] == 0:
+                    n_earlier, n_later = _list_move(to, state, earlier, n_earlier, later, n_later)
                 moves[to] += probability
         least = budget.drop * leaving
         while n_earlier:
@@ -118,12 +125,8 @@ def _eliminate(chain: Chain, budget: Budget, factors: Factors) -> bool:
                 to, probability = factors.state[k], share * factors.weight[k]
                 if to == state or probability == 0:
                     continue
-                if moves[to] == 0 and to < state:
-                    _push(earlier, n_earlier, to)
-                    n_earlier += 1
-                elif moves[to] == 0:
-                    later[n_later] = to
-                    n_later += 1
+                if moves[to] == 0:
+                    n_earlier, n_later = _list_move(to, state, earlier, n_earlier, later, n_later)
                 moves[to] += probability
         if used + n_later > len(factors.weight):
             return False

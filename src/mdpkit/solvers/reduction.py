@@ -90,11 +90,19 @@ def without_free_loops(reduced: Reduced, worth: Floats | float) -> Reduced:
     The set's first state leads it, with all the ways out and, unless `worth` is -inf, one more choice: to stop. The
     others step to the leader.
     """
-    problem = reduced.problem
-    if problem.least_cost > 0:
+    tables = reduced.problem.tables
+    if reduced.problem.least_cost > 0:
         return reduced
-    graph = Graph(problem)
-    component, inside = end_components(graph, problem.tables.reward == 0)
+    # Loops of certain moves go first. Left in, a long chain of them would be peeled one at a time, in quadratic time.
+    certain = (tables.reward == 0) & (np.diff(tables.rows.first) == 1)[tables.row]
+    if np.count_nonzero(certain) > 1000:
+        reduced = _merged(reduced, certain, worth)
+    return _merged(reduced, reduced.problem.tables.reward == 0, worth)
+
+
+def _merged(reduced: Reduced, free: Mask, worth: Floats | float) -> Reduced:
+    problem, graph = reduced.problem, Graph(reduced.problem)
+    component, inside = end_components(graph, free)
     if not inside.any():
         return reduced
     circling, worth = graph.any_of(inside), np.broadcast_to(worth, len(component))
@@ -140,7 +148,10 @@ def without_free_loops(reduced: Reduced, worth: Floats | float) -> Reduced:
 
     fixed, infinite = reduced.settling(trapped)
     merged = dataclasses.replace(problem, tables=tables, fixed=fixed, has_sink=problem.has_sink or len(stoppers) > 0)
-    return Reduced(merged, lifted, infinite, reduced.traced(origin[:-1]), order >= len(state) - len(stoppers))
+    stop = order >= len(state) - len(stoppers)
+    if reduced.stop is not None:
+        stop |= np.append(reduced.stop, False)[origin[:-1]]
+    return Reduced(merged, lifted, infinite, reduced.traced(origin[:-1]), stop)
 
 
 def ends_of(reduced: Reduced) -> Mask:

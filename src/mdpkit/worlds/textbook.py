@@ -95,7 +95,7 @@ def inventory(
     holding_cost: float = 0.5,
     discount: float = 0.95,
 ) -> MDP:
-    """Order stock, which comes at once, to meet Poisson demand with mean `demand`. Sales that cannot be met are lost."""
+    """Order stock, which comes at once, to meet Poisson demand with mean `demand`. Unmet sales are lost."""
     from scipy import sparse, stats
 
     check_count(capacity, "capacity", 1)
