@@ -26,6 +26,7 @@ class Sweep(NamedTuple):
     high: float  # the greatest residual
     size: float  # the largest magnitude in either vector
     changed: int  # states where `policy` differs from the one given
+    top: float = np.inf  # the greatest entry of `updated`, if that is known
 
     @property
     def change(self) -> float:
@@ -44,10 +45,11 @@ class Leads(NamedTuple):
 
     until: Floats  # by state: the `moved` at which its lead may be gone
     moved: float = 0.0  # the spans of all the changes so far, added up
+    top: float = np.inf  # no value is greater
 
     def after(self, problem: Problem, result: Sweep) -> Leads:
         step = problem.tables.discount * (result.high - result.low) + 4 * problem.allowance(result.size)
-        return Leads(self.until, (self.moved + step) * (1 + 4 * EPSILON))
+        return Leads(self.until, (self.moved + step) * (1 + 4 * EPSILON), result.top)
 
 
 _NO_LEADS = Leads(np.empty(0))
@@ -118,8 +120,8 @@ def _sweep(
     given: Marks,
     policy: Marks,
     updated: Floats,
-) -> tuple[float, float, float, int]:
-    low, high, size, changed = np.inf, -np.inf, 0.0, 0
+) -> tuple[float, float, float, int, float]:
+    low, high, size, changed, greatest = np.inf, -np.inf, 0.0, 0, -np.inf
     reward, row, discount = tables.reward, tables.row, tables.discount
     scattered, drift = len(table) == 0 and len(tables.rows.successor) > 6 * len(row), 0.0
     for state in range(np.uint64(begin), np.uint64(end)):
@@ -158,11 +160,12 @@ def _sweep(
             policy[state] = chosen
             changed += int(policy[state] != given[state])
         updated[state], drift = best, best - values[state]
+        greatest = best if best > greatest else greatest
         if not low <= drift <= high:
             low, high, size = min(low, drift), max(high, drift), size if drift == drift else np.inf
         if abs(best) > size or abs(values[state]) > size:
             size = max(abs(best), abs(values[state]))
-    return low, high, size, changed
+    return low, high, size, changed, greatest
 
 
 def sweep(
@@ -174,7 +177,7 @@ def sweep(
     and then the sweep is no basis for a bound.
     """
     tables, n = problem.tables, problem.n_states
-    top = float(values[: n + problem.has_sink].max())
+    top = leads.top if leads.top < np.inf else float(values[: n + problem.has_sink].max())
     if top == 0 and not values.any():
         table, work = np.zeros(len(tables.rows.first)), len(tables.row)
     else:
@@ -184,11 +187,11 @@ def sweep(
     policy, updated = np.empty(n, np.int32), np.empty(n + 1)
     updated[n] = 0.0
     blocks = _sweep.spread(n, work + n, tables, values, table, top, margin, leads, given, policy, updated)
-    lows, highs, sizes, changes = zip(*blocks, strict=True)
-    low, high = float(min(lows)), float(max(highs))
+    lows, highs, sizes, changes, tops = zip(*blocks, strict=True)
+    low, high, top = float(min(lows)), float(max(highs)), float(max(tops))
     if problem.has_sink:
-        low, high = min(low, 0.0), max(high, 0.0)
-    return Sweep(values, updated, policy, low, high, float(max(sizes)), int(sum(changes)))
+        low, high, top = min(low, 0.0), max(high, 0.0), max(top, 0.0)
+    return Sweep(values, updated, policy, low, high, float(max(sizes)), int(sum(changes)), top)
 
 
 def q_values(problem: Problem, values: Floats) -> Floats:

@@ -40,7 +40,8 @@ class Downstream:
             yield (result := sweep(problem, values, policy))
             goal = aim(result) / 2
         if not self._failures:
-            values = problem.zero() if values is None else values.copy()
+            # From below, news of an end spreads at once. From above, it waits until every loop has been worn down.
+            values = np.where(problem.live, problem.zero().min(), problem.zero()) if values is None else values.copy()
             budget = _PASSES * problem.n_states + 20_000
             if not _settle(
                 problem.tables, self._component, self._order, max(goal, 0.0), problem.rounding / 4, budget, values

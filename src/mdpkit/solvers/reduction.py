@@ -70,8 +70,11 @@ def without_ruin(problem: Problem) -> Reduced:
     return Reduced(problem).keeping(allowed, np.where(ruined, -np.inf, 0.0))
 
 
-def without_sinks(reduced: Reduced) -> Reduced:
-    """Make an end of each state that can only stay put, for nothing. If nothing ever costs, no other need stay put."""
+def without_sinks(reduced: Reduced, idling_is_best: bool) -> Reduced:
+    """Make an end of each state that can only stay put, for nothing. If nothing ever costs, no other need stay put.
+
+    Under a least probability `idling_is_best`, so every state that can stay put is an end.
+    """
     problem = reduced.problem
     if problem.least_cost > 0:
         return reduced
@@ -80,8 +83,11 @@ def without_sinks(reduced: Reduced) -> Reduced:
     if not idle.any():
         return reduced
     harmless = problem.tables.reward.min() >= 0 and problem.zero().min() >= 0
-    kept = ~idle if harmless else graph.states_of(~idle)[graph.owner]
-    return reduced.keeping(kept, via=graph.any_of(~kept))
+    if idling_is_best:
+        kept = ~graph.states_of(idle)[graph.owner]
+    else:
+        kept = ~idle if harmless else graph.states_of(~idle)[graph.owner]
+    return reduced.keeping(kept, via=graph.any_of(idle))
 
 
 def without_free_loops(reduced: Reduced, worth: Floats | float) -> Reduced:

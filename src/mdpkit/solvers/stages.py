@@ -76,8 +76,9 @@ def backward(problem_at: Callable[[int], Problem], horizon: int, values: Floats)
             result = sweep(problem, ahead, policy, leads=leads)
             if policy is None and not problem.closed:
                 result.updated[~problem.live] = problem.zero()[~problem.live]
-                leads.until[:] = 0.0  # the ends may have moved too
-            leads = leads.after(problem, result)
+                leads = Leads(np.zeros(problem.n_states))  # the ends may have moved too
+            else:
+                leads = leads.after(problem, result)
             size = result.size if result.size < np.inf else _finite_size(result)
             bound = (problem.tables.discount * bound + problem.allowance(size)) * (1 + 4 * EPSILON)
             yield Step(result._replace(values=values), bound)

@@ -54,7 +54,7 @@ def best_total(mdp: MDP, problem: Problem, request: Request) -> Answer:
     if problem.tables.discount < 1:
         return solve_reduced(mdp, reduced, request)
     if isinstance(request.method, Adaptive) and request.values is None:
-        reduced = without_sinks(reduced) if mdp.goal is None else reduced
+        reduced = without_sinks(reduced, mdp.is_probability and mdp.minimize) if mdp.goal is None else reduced
         if (answer := _by_short_cut(mdp, reduced, request)) is not None:
             return _sharpened(mdp, reduced, answer, request)
     if mdp.goal is not None:
