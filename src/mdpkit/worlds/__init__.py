@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING
 
 from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.randomness import below, normal, uniform
-from mdpkit.worlds import textbook
+from mdpkit.worlds import corner, partial, pursuit, textbook
+from mdpkit.worlds.corner import *  # noqa: F403
+from mdpkit.worlds.partial import *  # noqa: F403
 from mdpkit.worlds.protocol import World, allows, duration, final_value, reset, step
+from mdpkit.worlds.pursuit import *  # noqa: F403
 from mdpkit.worlds.sampling import from_model
 from mdpkit.worlds.textbook import *  # noqa: F403
 
@@ -35,3 +38,6 @@ __all__ = [
     "uniform",
 ]
 __all__ += textbook.__all__
+__all__ += partial.__all__
+__all__ += pursuit.__all__
+__all__ += corner.__all__

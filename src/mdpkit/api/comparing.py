@@ -1,0 +1,3 @@
+"""The public names of comparing methods."""
+
+__all__: list[str] = []

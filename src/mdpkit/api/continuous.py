@@ -1,0 +1,3 @@
+"""The public names of continuous states and actions."""
+
+__all__: list[str] = []

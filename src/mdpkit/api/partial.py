@@ -1,0 +1,3 @@
+"""The public names of partly observed worlds."""
+
+__all__: list[str] = []

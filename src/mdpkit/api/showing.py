@@ -1,0 +1,3 @@
+"""The public names of plots and reports."""
+
+__all__: list[str] = []

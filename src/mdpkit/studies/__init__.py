@@ -1,0 +1,1 @@
+"""Five published experiments, written as uses of the public interface."""

@@ -1,0 +1,3 @@
+"""A point that drives along a track."""
+
+__all__: list[str] = []

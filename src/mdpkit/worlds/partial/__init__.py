@@ -1,0 +1,3 @@
+"""Worlds that are only partly observed."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""A robot that chases another."""
+
+__all__: list[str] = []
