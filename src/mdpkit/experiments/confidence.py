@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Real
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mdpkit.experiments.bootstrap import Interval, check_level
 from mdpkit.experiments.resampling import Resampler, Sample
 from mdpkit.foundations.arrays import Floats, Integers
 from mdpkit.foundations.errors import ModelError, NotConverged, check_count
@@ -27,15 +27,6 @@ CONFOUNDING = (
     "Hidden confounding is not covered: if the logged actions depended on something that the state leaves out, "
     "the truth can lie outside these intervals."
 )
-
-
-class Interval(NamedTuple):
-    estimate: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.estimate:.6g} ({self.low:.6g} to {self.high:.6g})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,8 +85,7 @@ def confidence(
     """
     if not isinstance(mdp, MDP) or mdp.evidence is None:
         raise ModelError(f"confidence needs the counts of a log, and {mdp!r:.90} has none. Build it with estimate.")
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise ModelError(f"the level must be between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level)
     check_count("None" if resamples is None else resamples, f"at level {level}, resamples", _fewest(level))
     seed, best = check_seed(seed), solve(mdp, average=average)
     source, random = Resampler(mdp, mdp.evidence), np.random.default_rng(seed)
