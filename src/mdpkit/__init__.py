@@ -7,12 +7,14 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from mdpkit.api import *  # noqa: F403
+    from mdpkit.studies import study as study
 else:
 
     def __getattr__(name: str) -> object:
         # The public names load on first use, so that `mdpkit --help` does not wait for NumPy.
         api = import_module("mdpkit.api")
-        globals().update({key: getattr(api, key) for key in api.__all__}, __all__=api.__all__)
+        globals().update({key: getattr(api, key) for key in api.__all__}, __all__=[*api.__all__, "pages", "study"])
+        globals().update(pages=import_module("mdpkit.pages"), study=import_module("mdpkit.studies").study)
         if name not in globals():
             raise AttributeError(f"module 'mdpkit' has no attribute {name!r}")
         return globals()[name]

@@ -1,3 +1,61 @@
-"""The public names of plots and reports."""
+"""Plots and reports."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import inspect
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mdpkit.api.files import accessing, check_options
+from mdpkit.display.kinds import draw, glance, page_of
+from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.files import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["plot", "report"]
+
+
+def plot(thing: Any, ax: Axes | None = None, **options: Any) -> Axes:
+    """Draw a map, a model or a result, and return the Matplotlib axes."""
+    from mdpkit.display.pictures import new_axes
+
+    parameters = inspect.signature(draw.dispatch(type(thing))).parameters.values()
+    if all(part.kind is not part.VAR_KEYWORD for part in parameters):
+        known = [part.name for part in parameters if part.kind is part.KEYWORD_ONLY]
+        check_options(f"this is the plot of a {type(thing).__name__}", options, known)
+    ax = new_axes() if ax is None else ax
+    draw(thing, ax, **options)
+    return ax
+
+
+def report(thing: Any, path: str | os.PathLike[str]) -> None:
+    """Write a page about a model or a result, as one HTML file that works offline."""
+    from mdpkit.display.html import document
+
+    check_page_destination(path := Path(path).expanduser())
+    text = document(page_of(thing))
+    with accessing(path, "write"), replacing(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+def check_page_destination(path: Path) -> None:
+    """The suffix is insisted on, so that a slip cannot put a page in the place of a model."""
+    folder = Path(os.path.realpath(path)).parent
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ModelError(f"cannot write {path}: a report is a web page. End its name in .html.")
+    with accessing(path, "write"):
+        if path.is_dir():
+            raise ModelError(f"cannot write {path}: it is a folder. Give a file's name.")
+        if not folder.is_dir():
+            raise ModelError(f"cannot write {path}: there is no folder {path.parent}. Make it first.")
+        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise ModelError(f"cannot write {path}: it, or its folder, is read-only. Choose another place.")
+
+
+def notebook_html(thing: Any) -> str | None:
+    from mdpkit.display.html import fragment
+
+    return fragment(parts) if (parts := glance(thing)) else None

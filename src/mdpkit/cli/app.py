@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import mdpkit
-from mdpkit.cli import convert, estimate, evaluate, learn, output, simulate, solve
+from mdpkit.cli import convert, estimate, evaluate, learn, output, simulate, solve, study
 from mdpkit.cli.declaring import Command, flattened
 from mdpkit.foundations.errors import ModelError, NotConverged
 
@@ -22,7 +22,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"max_content_width": 100, "help_option_names": ["-h", "--help"]},
 )
-for _command in (solve.solve, evaluate.evaluate, simulate.simulate, learn.learn, estimate.estimate, convert.convert):
+for _command in (
+    solve.solve,
+    evaluate.evaluate,
+    simulate.simulate,
+    learn.learn,
+    estimate.estimate,
+    convert.convert,
+    study.study,
+):
     app.command(cls=Command)(flattened(_command))
 
 

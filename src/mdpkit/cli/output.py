@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import os
 import re
+import shlex
 import shutil
 import sys
 import textwrap
@@ -18,6 +20,7 @@ from mdpkit.display.wording import harmless
 from mdpkit.foundations.errors import ModelError
 
 if TYPE_CHECKING:
+    from mdpkit.display.page import Page
     from mdpkit.display.summary import Screen
     from mdpkit.model.mdp import MDP
 
@@ -58,9 +61,9 @@ def fail(message: str, status: int) -> int:
     return status
 
 
-def _write(lines: Iterable[str], stream: TextIO) -> None:
+def _write(lines: Iterable[str], stream: TextIO, fold: bool = True) -> None:
     """Lines are folded only on a terminal, so that programs get each message whole."""
-    width = shutil.get_terminal_size().columns if stream.isatty() else sys.maxsize
+    width = shutil.get_terminal_size().columns if fold and stream.isatty() else sys.maxsize
     for line in map(harmless, lines):
         if len(line) > width and (lead := re.match(r"\w[\w ]{0,12}: +| *", line)):
             indent = " " * lead.end()
@@ -74,7 +77,44 @@ def check_out(out: Path | None, inputs: Iterable[str | None], formats: Collectio
 
     if out is None:
         return
-    check_destination(path := out.expanduser(), formats)
+    check_destination(out.expanduser(), formats)
+    _check_unread(out, inputs)
+
+
+def check_report(report: Path | None, inputs: Iterable[str | None] = ()) -> None:
+    """The same for the file of `--report`."""
+    from mdpkit.api.showing import check_page_destination
+
+    if report is not None:
+        check_page_destination(report.expanduser())
+        _check_unread(report, inputs)
+
+
+def write_report(page: Page, report: Path | None, notes: Iterable[str] = ()) -> None:
+    """Write the page with the command that made it, and the notes that the terminal gets."""
+    from mdpkit import api
+
+    if report is not None:
+        parts = [*page.parts, *(f"Note: {with_flags(note, _typed)}" for note in notes)]
+        api.report(dataclasses.replace(page, parts=parts, command=shlex.join(["mdpkit", *_typed])), report)
+        _write([f"Wrote the report to {report}."], sys.stderr)
+
+
+def show_page(page: Page, json: bool, report: Path | None) -> None:
+    """The answer comes first, so that it is neither kept waiting by the pictures nor lost with them."""
+    from mdpkit.display.printing import page_lines
+    from mdpkit.display.records import to_json
+
+    if json:
+        print(to_json(page.to_dict()))
+    else:
+        _write(page_lines(page, min(screen().width, 100)), sys.stdout, fold=False)
+    sys.stdout.flush()
+    write_report(page, report)
+
+
+def _check_unread(out: Path, inputs: Iterable[str | None]) -> None:
+    path = out.expanduser()
     for name in map(os.path.expanduser, filter(None, inputs)):
         if os.path.exists(name) and path.exists() and path.samefile(name):
             raise ModelError(f"writing {out} would replace {name}, which this command reads. Choose another name.")

@@ -54,14 +54,14 @@ def to_json(record: Mapping[str, Any]) -> str:
     >>> to_json({"values": np.array([1.5, -np.inf]), "state": (2, 3)})
     '{"values": [1.5, "-inf"], "state": [2, 3]}'
     """
-    return json.dumps(_plain(record), allow_nan=False, default=str)
+    return json.dumps(plain(record), allow_nan=False, default=str)
 
 
-def _plain(thing: Any) -> Any:
+def plain(thing: Any) -> Any:
     if isinstance(thing, np.ndarray | np.generic):
         thing = thing.tolist()
     if isinstance(thing, Mapping):
-        return {str(key): _plain(value) for key, value in thing.items()}
+        return {str(key): plain(value) for key, value in thing.items()}
     if isinstance(thing, list | tuple):
-        return list(map(_plain, thing))
+        return list(map(plain, thing))
     return str(thing) if isinstance(thing, float) and not math.isfinite(thing) else thing

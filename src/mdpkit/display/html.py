@@ -1,0 +1,81 @@
+"""A page as HTML that needs no other file and no network."""
+
+from __future__ import annotations
+
+import dataclasses
+import platform
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from mdpkit.display.page import Animation, Figure, Frame, Page, Panels, Part, Slider
+from mdpkit.display.printing import setting_text, table_text, version
+from mdpkit.display.shapes import Tiles
+from mdpkit.display.wording import harmless
+
+if TYPE_CHECKING:
+    from mdpkit.display.pictures import Picture
+
+_PAGE_INCHES = 11.0
+
+
+def document(page: Page) -> str:
+    made = {"version": f"mdpkit {version()}, Python {platform.python_version()}"}
+    settings = [(key, harmless(setting_text(value))) for key, value in {**page.settings, **made}.items()]
+    return _templates().get_template("report.html").render(page=page, settings=settings)
+
+
+def fragment(parts: Sequence[Part]) -> str:
+    """For a notebook, which runs no scripts: a slider shows its last frame."""
+    return _templates().get_template("notebook.html").render(parts=parts)
+
+
+def _still(figure: Figure) -> Picture:
+    from mdpkit.display.pictures import picture
+
+    return picture(figure.draw, figure.size)
+
+
+def _panels(panels: Panels) -> list[Figure]:
+    width = min(_PAGE_INCHES / panels.columns, 6.0) - 0.15
+    size = (width, min(width, 4.6))
+    return [dataclasses.replace(figure, size=figure.size or size) for figure in panels.figures]
+
+
+def _slides(slider: Slider, last_only: bool) -> list[tuple[str, Picture]]:
+    from mdpkit.display.pictures import picture
+
+    def slide(position: int, ax: Any) -> None:
+        slider.draw(ax, position)
+
+    shown = list(enumerate(slider.labels))[-1 if last_only else 0 :]
+    return [(label, picture(partial(slide, at), slider.size, trim=False)) for at, label in shown]
+
+
+def _film(animation: Animation, last_only: bool) -> tuple[Picture, list[tuple[str, list[Any], list[Any]]]]:
+    """The picture, and for each frame its label and its elements under and over the picture."""
+    from mdpkit.display.pictures import element, picture
+
+    scene = picture(animation.draw, animation.size)
+
+    def layer(frame: Frame, under: bool) -> list[Any]:
+        return [element(shape, scene.to_pixels) for shape in frame.shapes if isinstance(shape, Tiles) == under]
+
+    frames = list(animation.frames())[-1 if last_only else 0 :]
+    return scene, [(frame.label, layer(frame, True), layer(frame, False)) for frame in frames]
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("mdpkit.display"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(still=_still, panels=_panels, slides=_slides, film=_film, cells=table_text)
+    templates.filters["kind"] = lambda part: "str" if isinstance(part, str) else type(part).__name__
+    return templates

@@ -1,0 +1,26 @@
+"""The parts from which to make a page of your own, for `report`. The studies are written with them."""
+
+from mdpkit.display import palette
+from mdpkit.display.maps import draw_map
+from mdpkit.display.page import Animation, Facts, Figure, Frame, Heading, Page, Panels, Part, Slider, Table, Verbatim
+from mdpkit.display.shapes import Disc, Label, Line, Polygon
+
+__all__ = [
+    "Animation",
+    "Disc",
+    "Facts",
+    "Figure",
+    "Frame",
+    "Heading",
+    "Label",
+    "Line",
+    "Page",
+    "Panels",
+    "Part",
+    "Polygon",
+    "Slider",
+    "Table",
+    "Verbatim",
+    "draw_map",
+    "palette",
+]
