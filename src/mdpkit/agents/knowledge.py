@@ -12,6 +12,7 @@ from mdpkit.agents.tally import EPISODES, STEPS, Tally, steps_frame
 from mdpkit.foundations.arrays import Floats, Mask, read_only
 from mdpkit.foundations.dispatching import restored, state_of
 from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.notebook import Shown
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.spaces import matching
@@ -31,7 +32,7 @@ def as_mask(mask: Any, actions: Names) -> Mask:
     return flags.astype(bool)
 
 
-class Knowledge:
+class Knowledge(Shown):
     """Numbers are in the user's own sign: where the world has costs, `q` holds costs, and less is better."""
 
     def __init__(self, agent: Agent, states: Names, actions: Names, seed: int, learner: Any, tally: Tally) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from mdpkit.cli import output, questions, sources
 from mdpkit.cli.declaring import given
-from mdpkit.cli.options import Average, Json, ModelOptions, TableOptions, Target, argument, option, showing
+from mdpkit.cli.options import Average, Json, ModelOptions, Report, TableOptions, Target, argument, option, showing
 from mdpkit.foundations.errors import ModelError
 
 _log, _sure = partial(option, "Log"), partial(option, "Intervals")
@@ -35,6 +35,7 @@ def estimate(
     *,
     json: Json = False,
     out: Annotated[Path | None, showing("FILE", "Save the policy as a table, or with its model as .npz.")] = None,
+    report: Report = None,
     columns: LogOptions,
     no_terminal: Annotated[bool, _log(None, "No state ends an episode.", "--no-terminal")] = False,
     earlier: Annotated[str | None, _log("FILE", "Add the counts in an .npz file from an earlier --out.")] = None,
@@ -47,9 +48,10 @@ def estimate(
     """Estimate a model from a log, solve it, and say how sure that is."""
     from mdpkit import api
     from mdpkit.api import files
-    from mdpkit.display import estimates, summary
+    from mdpkit.display import estimates, reports, summary
 
     output.check_out(out, [log])
+    output.check_report(report, [log, earlier])
     if no_terminal and model.terminal:
         raise ModelError("give --terminal or --no-terminal, not both.")
     if intervals.resamples == 0 and len(given(intervals)) > 1:
@@ -75,8 +77,12 @@ def estimate(
     output.save(best, out, estimates.wins(sure))
     notes = [*summary.model_notes(mdp), *summary.solution_notes(best), *estimates.caveats(sure)]
     if json:
-        return output.show_json(estimates.estimate_record(best, sure), notes)
-    return output.show(estimates.estimate_lines(best, sure, log, questions.worded(target)), notes, out)
+        output.show_json(estimates.estimate_record(best, sure), notes)
+    else:
+        output.show(estimates.estimate_lines(best, sure, log, questions.worded(target)), notes, out)
+    if report is not None:
+        opening = estimates.estimate_parts(best, sure, log, questions.worded(target))
+        output.write_report(reports.estimate_page(best, sure, f"A policy from {log}", opening), report, notes)
 
 
 def _states(path: Path, columns: LogOptions, options: TableOptions) -> Any:

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Annotated
 
 from mdpkit.cli import output, questions
-from mdpkit.cli.options import POLICY, Criterion, Json, Out, Reading, Source, Target, argument, showing, solving
+from mdpkit.cli.options import POLICY, Criterion, Json, Out, Reading, Report, Source, Target, argument, showing, solving
 from mdpkit.foundations.errors import ModelError
 
 
@@ -14,6 +14,7 @@ def evaluate(
     *,
     json: Json = False,
     out: Out = None,
+    report: Report = None,
     loss: Annotated[bool, showing(None, "Add the loss against the optimum.", "--loss")] = False,
     visits: Annotated[bool, showing(None, "Add the expected visits to each state.", "--visits")] = False,
     long_run: Annotated[bool, showing(None, "Add the long-run share of time in each.", "--long-run")] = False,
@@ -24,10 +25,11 @@ def evaluate(
 ) -> None:
     """Find the values of a given policy."""
     from mdpkit import api
-    from mdpkit.display import records, summary, wording
+    from mdpkit.display import page, records, reports, summary, wording
 
     *sources, named = source, *rest
     output.check_out(out, [*sources, named, *(criterion.terminal_values or [])])
+    output.check_report(report, [*sources, named])
     models = [questions.asked(source, reading, target) for source in sources]
     policy = questions.policy(named, models)
     if criterion.horizon is None:
@@ -47,14 +49,17 @@ def evaluate(
     at_start = {"start_loss": summary.at_start(mdp, extra["loss"])} if loss else {}
     output.save(result, out, extra)
     notes = [*summary.model_notes(mdp), *summary.policy_notes(policy, mdp.discount), *summary.solution_notes(result)]
-    if json:
-        return output.show_json(at_start | records.solution_record(result, extra), notes)
     listed = result if sweeps is None else dataclasses.replace(result, error_bound=0.0)  # sweeps are wanted as they are
-    lines = [
-        *wording.facts([summary.model_fact(mdp, " then ".join(sources))]),
+    title = " then ".join(sources)
+    facts = [
+        summary.model_fact(mdp, title),
         *summary.answer(result, questions.worded(target), named, sweeps=sweeps),
-        *(summary.loss_lines(mdp, extra["loss"]) if loss else []),
-        "",
-        *summary.policy_lines(listed, output.screen(), extra),
+        *([summary.loss_fact(mdp, extra["loss"])] if loss else []),
     ]
-    return output.show(lines, notes, out)
+    if json:
+        output.show_json(at_start | records.solution_record(result, extra), notes)
+    else:
+        output.show([*wording.facts(facts), "", *summary.policy_lines(listed, output.screen(), extra)], notes, out)
+    if report is not None:
+        shown = reports.solution_page(listed, f"The policy {named} in {title}", [page.Facts(facts)], extra)
+        output.write_report(shown, report, notes)

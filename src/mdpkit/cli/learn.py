@@ -10,7 +10,7 @@ import typer
 from mdpkit.cli import interrupts, output, questions, sources
 from mdpkit.cli.agents import AgentOptions, agent_of
 from mdpkit.cli.declaring import given
-from mdpkit.cli.options import Bins, Json, MaxSteps, Reading, Seed, Source, Target, count, option, showing
+from mdpkit.cli.options import Bins, Json, MaxSteps, Reading, Report, Seed, Source, Target, count, option, showing
 from mdpkit.foundations.errors import ModelError, NotConverged
 
 _STEPS_IN_A_MODEL, _STEPS_ELSEWHERE = 1_000_000, 100_000
@@ -21,6 +21,7 @@ def learn(
     *,
     json: Json = False,
     out: Annotated[Path | None, showing("FILE", "Save the run as .npz, or its policy as a table.")] = None,
+    report: Report = None,
     steps: Annotated[int | None, count("Default: 1e6 in a model, and 1e5 without one.")] = None,
     episodes: Annotated[int | None, count("Stop after this many.")] = None,
     max_steps: MaxSteps = None,
@@ -34,9 +35,10 @@ def learn(
 ) -> None:
     """Learn a policy by trial, and score it if there is a model."""
     from mdpkit import api
-    from mdpkit.display import learnt, summary
+    from mdpkit.display import learnt, page, reports, summary
 
     output.check_out(out, [source, teacher])
+    output.check_report(report, [source, teacher, resume])
     if (teacher is None) != (not taught_episodes):
         raise ModelError("--teacher and --taught-episodes go together.")
     agent = agent_of(settings) if resume is None else _saved_run(resume, settings)
@@ -69,13 +71,17 @@ def learn(
         notes.append(learnt.NO_MODEL)
     else:
         try:
-            score = learnt.Score(api.evaluate(mdp, run), api.solve(mdp))
+            score = learnt.scored(mdp, run)
         except (ModelError, NotConverged) as error:
             notes.append(f"The policy was not scored: {error}")
     if json:
         output.show_json(learnt.run_record(run, score), notes)
     else:
         output.show(learnt.run_lines(run, score, source, output.screen()), notes, out)
+    if report is not None:
+        output.seed_in_command(run.seed)
+        facts = page.Facts(learnt.run_facts(run, score, source))
+        output.write_report(reports.run_page(run, f"Learning in {source}", [facts]), report, notes)
     if run.interrupted:
         raise typer.Exit(interrupts.INTERRUPTED)
 

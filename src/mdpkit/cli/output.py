@@ -91,13 +91,25 @@ def check_report(report: Path | None, inputs: Iterable[str | None] = ()) -> None
 
 
 def write_report(page: Page, report: Path | None, notes: Iterable[str] = ()) -> None:
-    """Write the page with the command that made it, and the notes that the terminal gets."""
+    """Write the page with the command that made it and, before its first heading, the notes that the terminal gets."""
     from mdpkit import api
+    from mdpkit.display.page import Heading
 
-    if report is not None:
-        parts = [*page.parts, *(f"Note: {with_flags(note, _typed)}" for note in notes)]
-        api.report(dataclasses.replace(page, parts=parts, command=shlex.join(["mdpkit", *_typed])), report)
+    if report is None:
+        return
+    sys.stdout.flush()
+    at = next((at for at, part in enumerate(page.parts) if isinstance(part, Heading)), len(page.parts))
+    parts = [*page.parts[:at], *(f"Note: {with_flags(note, _typed)}" for note in notes), *page.parts[at:]]
+    api.report(dataclasses.replace(page, parts=parts, command=shlex.join(["mdpkit", *_typed])), report)
+    if sys.stderr.isatty():
         _write([f"Wrote the report to {report}."], sys.stderr)
+
+
+def seed_in_command(seed: int) -> None:
+    """A fresh seed was drawn, or may have been. The report's command needs it, to give the same result."""
+    if not any(word.partition("=")[0] == "--seed" for word in _typed):
+        at = _typed.index("--") if "--" in _typed else len(_typed)
+        _typed[at:at] = ["--seed", str(seed)]
 
 
 def show_page(page: Page, json: bool, report: Path | None) -> None:
@@ -109,7 +121,6 @@ def show_page(page: Page, json: bool, report: Path | None) -> None:
         print(to_json(page.to_dict()))
     else:
         _write(page_lines(page, min(screen().width, 100)), sys.stdout, fold=False)
-    sys.stdout.flush()
     write_report(page, report)
 
 

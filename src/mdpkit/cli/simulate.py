@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from mdpkit.cli.options import (
     Json,
     MaxSteps,
     Reading,
+    Report,
     Seed,
     Source,
     Target,
@@ -29,6 +31,7 @@ def simulate(
     *,
     json: Json = False,
     out: Annotated[Path | None, showing("FILE", "Save every step, as a table.")] = None,
+    report: Report = None,
     episodes: Annotated[int, count("Default: 1000.")] = 1000,
     max_steps: MaxSteps = None,
     seed: Seed = None,
@@ -40,9 +43,10 @@ def simulate(
     """Follow a policy for many episodes."""
     from mdpkit import api
     from mdpkit.display import episodes as display
-    from mdpkit.display import summary
+    from mdpkit.display import page, reports, summary, wording
 
     output.check_out(out, [source, policy], ("table",))
+    output.check_report(report, [source, policy])
     check_count(horizon, "horizon", 1)
     check_count(max_steps, "max_steps", 1)
     world, mdp, _ = questions.world(source, reading, target, bins)
@@ -55,23 +59,24 @@ def simulate(
     own = getattr(followed, "horizon", None)
     if own is not None and horizon not in (None, own):
         raise ModelError(f"the policy is for {own} steps, not {horizon}. Leave out --horizon.")
+    limit = min(filter(None, (max_steps, horizon)), default=None)
+    follow = partial(api.simulate, world, followed, max_steps=limit, discount=reading.model.discount)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* were cut")  # the summary says so
-        result = api.simulate(
-            world,
-            followed,
-            episodes=episodes,
-            seed=seed,
-            max_steps=min(filter(None, (max_steps, horizon)), default=None),
-            discount=reading.model.discount,
-            trajectories=out is not None,
-        )
-    result = dataclasses.replace(result, horizon=own or horizon)
+        result = follow(episodes=episodes, seed=seed, trajectories=out is not None)
+        # A report draws only a few episodes, and keeping every step of all of them could take gigabytes.
+        few = report and follow(episodes=min(episodes, 5), seed=result.seed, trajectories=True)
+    result = dataclasses.replace(result, horizon=own or horizon, mdp=mdp)
     if out is not None:
         output.save(result.trajectories, out)
     notes = [*([] if mdp is None else summary.model_notes(mdp)), *display.simulation_notes(result)]
     notes += summary.policy_notes(followed, result.discount)
+    facts = display.simulation_facts(result, mdp, source, policy or "the optimal one", questions.worded(target))
     if json:
-        return output.show_json(display.simulation_record(result), notes)
-    lines = display.simulation_lines(result, mdp, source, policy or "the optimal one", questions.worded(target))
-    return output.show(lines, notes, out)
+        output.show_json(display.simulation_record(result), notes)
+    else:
+        output.show(wording.facts(facts), notes, out)
+    if few is not None:
+        output.seed_in_command(result.seed)
+        shown = dataclasses.replace(result, steps=few.steps)
+        output.write_report(reports.simulation_page(shown, f"Episodes in {source}", [page.Facts(facts)]), report, notes)

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from mdpkit.cli import output, questions
-from mdpkit.cli.options import SOURCE, Criterion, Json, Out, Reading, Target, Texts, argument, solving
+from mdpkit.cli.options import SOURCE, Criterion, Json, Out, Reading, Report, Target, Texts, argument, solving
 from mdpkit.foundations.errors import ModelError, suggest
 
 _METHODS = "value-iteration, gauss-seidel, policy-iteration, modified-policy-iteration or linear-program."
@@ -14,6 +14,7 @@ def solve(
     *,
     json: Json = False,
     out: Out = None,
+    report: Report = None,
     target: Target,
     criterion: Criterion,
     method: Annotated[str | None, solving("NAME", f"{_METHODS} Default: the fastest.")] = None,
@@ -24,9 +25,10 @@ def solve(
 ) -> None:
     """Find the optimal policy and its values."""
     from mdpkit import api
-    from mdpkit.display import records, summary, wording
+    from mdpkit.display import page, records, reports, summary, sweeps, wording
 
     output.check_out(out, [*sources, *(criterion.terminal_values or [])])
+    output.check_report(report, sources)
     chosen = _method(method, stop_at_change)
     if initial and (criterion.horizon is not None or len(sources) > 1):
         raise ModelError("a horizon is solved exactly, from --terminal-values. Leave out --initial.")
@@ -37,19 +39,24 @@ def solve(
         chosen,
         initial=questions.values(initial, "--initial", models[0]),
         max_iterations=max_iterations,
+        keep_values=bool(report and chosen) and sweeps.is_small_map(models[0]),
         **questions.keywords(criterion, models),
     )
     output.save(best, out)
     notes = [*dict.fromkeys(note for mdp in models for note in summary.model_notes(mdp)), *summary.solution_notes(best)]
-    if json:
-        return output.show_json(records.solution_record(best), notes)
-    lines = [
-        *wording.facts([summary.model_fact(best.mdp, " then ".join(sources))]),
+    title = " then ".join(sources)
+    facts = [
+        summary.model_fact(best.mdp, title),
         *summary.answer(best, questions.worded(target), converged=stop_at_change is None),
-        "",
-        *summary.policy_lines(best, output.screen()),
     ]
-    return output.show(lines, notes, out)
+    if json:
+        output.show_json(records.solution_record(best), notes)
+    else:
+        output.show([*wording.facts(facts), "", *summary.policy_lines(best, output.screen())], notes, out)
+    if report is not None:
+        output.write_report(
+            reports.solution_page(best, f"The optimal policy for {title}", [page.Facts(facts)]), report, notes
+        )
 
 
 def _method(name: str | None, stop_at_change: float | None) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from mdpkit import studies
+import mdpkit.studies as studies
 from mdpkit.cli import output
 from mdpkit.cli.options import Json, Report, argument, count, option
 

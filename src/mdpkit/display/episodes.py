@@ -5,32 +5,33 @@ from __future__ import annotations
 from typing import Any
 
 from mdpkit.display.summary import model_fact, quantity
-from mdpkit.display.wording import counted, facts, figure
+from mdpkit.display.wording import counted, figure
 from mdpkit.experiments.episodes import Simulation
 from mdpkit.model.mdp import MDP
 
 _NEGLIGIBLE = 1e-9  # the weight of a step that no longer shows in a mean
 
 
-def simulation_lines(result: Simulation, mdp: MDP | None, title: str, policy: str, target: str) -> list[str]:
+def simulation_facts(
+    result: Simulation, mdp: MDP | None, title: str, policy: str, target: str
+) -> list[tuple[str, str]]:
     lengths, error = result.lengths, result.standard_error / 200
     low, high = (figure(end, error, 7) for end in result.interval())
     interval = f"95% interval {low} to {high}" if len(lengths) > 1 else "one episode gives no interval"
     asked = f"expected total reward, discount {result.discount:g}"
     ended = int(result.terminated.sum())
     ends = {"ended": ended, "reached the horizon": len(lengths) - ended - result.cut, "cut": result.cut}
-    return facts(
-        [
-            ("World", title) if mdp is None else model_fact(mdp, title),
-            ("Policy", policy),
-            ("Question", f"its {asked if mdp is None else quantity(mdp, result.horizon, False, target)}"),
-            ("Mean return", f"{figure(result.mean, error, 7)} ({interval})"),
-            ("Returns", f"from {result.returns.min():.6g} to {result.returns.max():.6g}"),
-            ("Episodes", f"{len(lengths):,} ({', '.join(f'{count:,} {end}' for end, count in ends.items() if count)})"),
-            ("Steps", f"{lengths.mean():,.1f} on average, from {lengths.min():,} to {lengths.max():,}"),
-            ("Seed", str(result.seed)),
-        ]
-    )
+    pairs = [
+        ("World", title) if mdp is None else model_fact(mdp, title),
+        ("Policy", policy),
+        ("Question", f"its {asked if mdp is None else quantity(mdp, result.horizon, False, target)}"),
+        ("Mean return", f"{figure(result.mean, error, 7)} ({interval})"),
+        ("Returns", f"from {result.returns.min():.6g} to {result.returns.max():.6g}"),
+        ("Episodes", f"{len(lengths):,} ({', '.join(f'{count:,} {end}' for end, count in ends.items() if count)})"),
+        ("Steps", f"{lengths.mean():,.1f} on average, from {lengths.min():,} to {lengths.max():,}"),
+        ("Seed", str(result.seed)),
+    ]
+    return [pair for pair in pairs if pair[1]]
 
 
 def simulation_notes(result: Simulation) -> list[str]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from mdpkit.display.page import Facts, Part
 from mdpkit.display.records import solution_record
 from mdpkit.display.summary import Screen, model_fact, policy_lines, question_fact, start_fact
 from mdpkit.display.wording import counted, facts
-from mdpkit.experiments.confidence import CONFOUNDING, Confidence, Interval
+from mdpkit.experiments.confidence import CONFOUNDING, Confidence
 from mdpkit.foundations.arrays import Floats
 from mdpkit.model.coverage import FEW
 from mdpkit.solvers.solution import Solution
@@ -27,9 +28,24 @@ def caveats(sure: Confidence | None) -> list[str]:
 
 
 def estimate_lines(best: Solution, sure: Confidence | None, title: str, target: str) -> list[str]:
+    lines = facts(_estimate_facts(best, title, target))
+    if sure is not None:
+        lines += ["", _heading(sure), *facts([(f"  {label}", text) for label, text in _scores(sure)])]
+    return [*lines, "", *policy_lines(best, Screen(), wins(sure), ranked=False)]
+
+
+def estimate_parts(best: Solution, sure: Confidence | None, title: str, target: str) -> list[Part]:
+    return [
+        Facts(_estimate_facts(best, title, target)),
+        *([] if sure is None else [_heading(sure), Facts(_scores(sure))]),
+    ]
+
+
+def _estimate_facts(best: Solution, title: str, target: str) -> list[tuple[str, str]]:
     mdp, seen = best.mdp, best.mdp.coverage
-    pairs = [
-        ("Log", f"{title}, {counted(seen.steps, 'step')} ({seen.used:,} used), {counted(seen.episodes, 'episode')}"),
+    steps = f"{counted(seen.steps, 'step')} ({seen.used:,} used), {counted(seen.episodes, 'episode')}"
+    return [
+        ("Log", f"{title}, {steps}" if title else steps),
         model_fact(mdp, "estimated"),
         (
             "Coverage",
@@ -39,16 +55,15 @@ def estimate_lines(best: Solution, sure: Confidence | None, title: str, target: 
         question_fact(best, target),
         ("Fitted value", start_fact(mdp, f"{best.start_value:.6g}")[1]),
     ]
-    lines = facts(pairs)
-    if sure is not None:
-        heading = f"{100 * sure.level:g}% intervals, from {sure.resamples:,} resamples of {sure.units}:"
-        scores = {"Policy": sure.value, "As logged": sure.observed, "Gain": sure.gain}
-        lines += ["", heading, *facts([(f"  {label}", _range(score)) for label, score in scores.items()])]
-    return [*lines, "", *policy_lines(best, Screen(), wins(sure), ranked=False)]
 
 
-def _range(score: Interval) -> str:
-    return f"{score.estimate:.5g} ({score.low:.5g} to {score.high:.5g})"
+def _heading(sure: Confidence) -> str:
+    return f"{100 * sure.level:g}% intervals, from {sure.resamples:,} resamples of {sure.units}:"
+
+
+def _scores(sure: Confidence) -> list[tuple[str, str]]:
+    scores = {"Policy": sure.value, "As logged": sure.observed, "Gain": sure.gain}
+    return [(label, f"{one.estimate:.5g} ({one.low:.5g} to {one.high:.5g})") for label, one in scores.items()]
 
 
 def estimate_record(best: Solution, sure: Confidence | None) -> dict[str, Any]:

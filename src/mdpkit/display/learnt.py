@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdpkit.agents.knowledge import Knowledge
 from mdpkit.display.records import by_state
-from mdpkit.display.summary import Screen, model_fact, policy_lines, quantity, shortlist, start_fact
+from mdpkit.display.summary import Screen, policy_lines, quantity, shortlist, sized, start_fact
 from mdpkit.display.wording import columns, counted, facts, figure, name
 from mdpkit.experiments.run import Run
+from mdpkit.model.mdp import MDP
 from mdpkit.solvers.solution import Solution
+from mdpkit.solvers.solving import evaluate, solve
 
 INTERRUPTED = "Learning was interrupted, and the policy was not scored. This is what had been learnt by then."
 NO_MODEL = "There is no model, so the policy cannot be scored exactly. Save the run, and try it with mdpkit.simulate."
@@ -27,19 +30,32 @@ class Score(NamedTuple):
         return gap if gap > self.best.error_bound + self.learnt.error_bound else 0.0
 
 
+def scored(mdp: MDP, run: Knowledge) -> Score:
+    return Score(evaluate(mdp, run), solve(mdp))
+
+
 def run_lines(run: Run, score: Score | None, title: str, screen: Screen) -> list[str]:
-    recent, size = run.returns[-_RECENT:], f"{counted(len(run.states), 'state')}, {counted(len(run.actions), 'action')}"
+    policy = (
+        ["Policy, with the agent's own estimates:", *_listed(run)]
+        if score is None
+        else policy_lines(score.learnt, screen)
+    )
+    return [*facts(run_facts(run, score, title)), "", *policy]
+
+
+def run_facts(run: Knowledge, score: Score | None, title: str) -> list[tuple[str, str]]:
+    recent, seconds = run.returns[-_RECENT:], f", {run.seconds:.1f} s" if isinstance(run, Run) else ""
     pairs = [
-        ("World", f"{title}, {size}") if run.mdp is None else model_fact(run.mdp, title),
+        ("World" if getattr(run, "mdp", None) is None else "Model", sized(title, len(run.states), len(run.actions))),
         ("Agent", f"{run.agent!r}, discount {run.discount}, seed {run.seed}"),
-        ("Experience", f"{counted(run.steps, 'step')}, {counted(run.episodes, 'whole episode')}, {run.seconds:.1f} s"),
+        ("Experience", f"{counted(run.steps, 'step')}, {counted(run.episodes, 'whole episode')}{seconds}"),
     ]
     if len(recent):
         pairs.append(
             ("Exploring", f"a mean return of {recent.mean():.4g} in the last {counted(len(recent), 'episode')}")
         )
     if score is None:
-        return [*facts(pairs), "", "Policy, with the agent's own estimates:", *_listed(run)]
+        return pairs
     mdp, learnt, best = score.best.mdp, score.learnt, score.best
     relative = 0 < score.loss < np.inf and 0 < abs(best.start_value) < np.inf
     share = f" ({100 * score.loss / abs(best.start_value):.3g}% of the optimum)" if relative else ""
@@ -49,7 +65,7 @@ def run_lines(run: Run, score: Score | None, title: str, screen: Screen) -> list
         ("Optimum", figure(best.start_value, best.error_bound)),
         ("Loss", f"{score.loss:.4g}{share}"),
     ]
-    return [*facts(pairs), "", *policy_lines(learnt, screen)]
+    return pairs
 
 
 def _listed(run: Run) -> list[str]:

@@ -1,4 +1,4 @@
-"""A map on Matplotlib axes: walls, values, arrows and marked cells. x is the column and y the row, from the top left."""
+"""A map on Matplotlib axes: walls, values, arrows and marked cells. x is the column and y the row."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpkit.display.cells import Scale, cell_shapes, scale_of
-from mdpkit.display.palette import GREY, INK, ORANGE, PALE, PURPLE, RED, SKY, YELLOW, literal
+from mdpkit.display.palette import BLUE, GREEN, GREY, INK, ORANGE, PALE, PURPLE, RED, SKY, YELLOW, literal, make_room
 from mdpkit.display.shapes import Label, Polygon
 from mdpkit.foundations.arrays import Floats, Mask
 from mdpkit.foundations.errors import ModelError
@@ -55,12 +55,13 @@ def draw_map(
     numbers = None if values is None else np.asarray(values, float)
     scale = scale_of(np.zeros(0) if numbers is None else numbers, limits, minimize)
     _frame(ax, grid, ticks)
+    _fit(ax)
     size = cell_points(ax)
     _ground(ax, grid, numbers, scale)
     _walls(ax, grid, size)
     for shape in cell_shapes(grid, size, scale, numbers, policy, texts):
         _add(ax, shape)
-    handles = [*_paths(ax, paths or {}, size), *_marks(ax, grid, marks or {}, size), *_meanings(grid, numbers)]
+    handles = [*_paths(ax, paths or {}), *_marks(ax, grid, marks or {}, size), *_meanings(ax, grid, numbers)]
     if numbers is not None and label is not None and np.isfinite(numbers).any():
         scale.bar(ax, label)
     if key and handles:
@@ -97,6 +98,12 @@ def _frame(ax: Axes, grid: Grid, ticks: bool) -> None:
             metres = [at for at in MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= at <= high]
             axis.set_ticks([(at - zero) / step for at in metres], [f"{round(at, 9) + 0:.9g}" for at in metres])
             axis.set_label_text(f"{name} (m)", fontsize=9)
+
+
+def _fit(ax: Axes) -> None:
+    across, down = abs(np.diff(ax.get_xlim())[0]), abs(np.diff(ax.get_ylim())[0])
+    cell = min(0.7, 8.6 / across, (5.2 if down <= 12 else 6.8) / down)  # inches
+    make_room(ax, max(cell * across + 1.5, 4), max(cell * down + 1.1, 2.2))
 
 
 def _ground(ax: Axes, grid: Grid, values: Floats | None, scale: Scale) -> None:
@@ -137,12 +144,15 @@ def _add(ax: Axes, shape: Polygon | Label) -> None:
         ax.text(shape.x, shape.y, literal(shape.text), color=shape.colour, fontsize=shape.size, **place)
 
 
-def _paths(ax: Axes, paths: Mapping[str, Sequence[ArrayLike]], size: float) -> list[Any]:
+def _paths(
+    ax: Axes,
+    paths: Mapping[str, Sequence[ArrayLike]],
+) -> list[Any]:
     from matplotlib.patheffects import withStroke
 
     handles = []
     for at, (name, walks) in enumerate(paths.items()):
-        width, colour = 1.8 if len(walks) == 1 else 1.0, (RED, ORANGE, PURPLE, SKY)[at % 4]
+        width, colour = 1.8 if len(walks) == 1 else 1.0, (RED, BLUE, GREEN, ORANGE, PURPLE)[at % 5]
         look: dict[str, Any] = {"color": colour, "linewidth": width, "label": literal(name), "zorder": 2.5}
         look["path_effects"] = [withStroke(linewidth=width + 1.2, foreground="white")]
         lines = [ax.plot(*np.reshape(walk, (-1, 2)).T[::-1], scalex=False, scaley=False, **look)[0] for walk in walks]
@@ -171,12 +181,13 @@ def _marks(ax: Axes, grid: Grid, marks: Mapping[str, Mask | Iterable[Place]], si
     return handles
 
 
-def _meanings(grid: Grid, values: Floats | None) -> list[Any]:
+def _meanings(ax: Axes, grid: Grid, values: Floats | None) -> list[Any]:
     from matplotlib.patches import Patch
 
+    seen = tuple(slice(int(min(ends) + 0.5), int(max(ends) + 0.5)) for ends in (ax.get_ylim(), ax.get_xlim()))
     shown = {
-        "unknown": (np.divide(_UNKNOWN, 255), ~grid.free & (grid.occupancy < 0)),
-        "no room for the robot": (np.divide(_TIGHT, 255), ~grid.free & (grid.occupancy == 0)),
+        "unknown": (np.divide(_UNKNOWN, 255), ~grid.free[seen] & (grid.occupancy[seen] < 0)),
+        "no room for the robot": (np.divide(_TIGHT, 255), ~grid.free[seen] & (grid.occupancy[seen] == 0)),
     }
     patches = [Patch(facecolor=colour, edgecolor=PALE, label=name) for name, (colour, at) in shown.items() if at.any()]
     return patches if values is None else [*patches, *Scale.exceptions(values)]
@@ -188,7 +199,7 @@ def _key(ax: Axes, handles: list[Any], ticks: bool) -> None:
     below = ax.transAxes + ScaledTranslation(0, -0.42 if ticks else -0.02, ax.figure.dpi_scale_trans)
     across = cell_points(ax) * abs(np.diff(ax.get_xlim())[0])
     longest = max(len(handle.get_label()) for handle in handles)
-    ax.legend(
+    legend = ax.legend(
         handles=handles,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
@@ -200,3 +211,5 @@ def _key(ax: Axes, handles: list[Any], ticks: bool) -> None:
         handletextpad=0.4,
         columnspacing=1.2,
     )
+    for sign in legend.get_lines():
+        sign.set_markersize(10 if sign.get_marker() == "*" else 6)

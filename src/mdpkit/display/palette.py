@@ -33,6 +33,12 @@ def literal(text: object) -> str:
     return "\u200b" + shown if shown.startswith("_") else shown
 
 
+def make_room(ax: Axes, width: float, height: float) -> None:
+    """Ask for a size, in inches. Axes that a user made, or that were given a size, keep their own."""
+    if getattr(ax, "flexible", False):
+        ax.figure.set_size_inches(width, height)  # type: ignore[union-attr]
+
+
 def tidy(ax: Axes, x: str = "", y: str = "") -> None:
     """Label a chart's axes, and take away the ink that says nothing."""
     ax.set(xlabel=literal(x), ylabel=literal(y), axisbelow=True)

@@ -38,10 +38,24 @@ class Picture(NamedTuple):
         return self.width * _SCREEN_DPI // _DPI
 
 
-def new_axes(size: tuple[float, float] | None = None) -> Axes:
+class Plot(Axes):
+    """Axes on a figure of their own, which a notebook shows although pyplot has never heard of it."""
+
+    flexible = False  # whether what is drawn may choose the figure's size
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.figure.savefig(file, format="png", bbox_inches="tight")  # type: ignore[union-attr]
+        return file.getvalue()
+
+
+def new_axes(size: tuple[float, float] | None = None) -> Plot:
     figure = Figure(size or SIZE, layout="compressed")
     FigureCanvasAgg(figure)
-    return figure.add_subplot()
+    ax = Plot(figure, 111)
+    ax.flexible = size is None
+    figure.add_subplot(ax)
+    return ax
 
 
 def picture(draw: Callable[[Axes], object], size: tuple[float, float] | None, trim: bool = True) -> Picture:
@@ -78,8 +92,11 @@ def element(shape: Shape, to_pixels: Transform) -> tuple[str, dict[str, Any], st
         corners = np.asarray(points, float)
         if not corners.size:
             return ""
-        pixels = to_pixels.transform(corners.reshape(-1, 2)).round(1).reshape(-1, corners.shape[-2] * 2)
-        return "".join(f"M{' '.join(map('{:g}'.format, row))}{ending}" for row in pixels.tolist())
+        pixels = to_pixels.transform(corners.reshape(-1, 2)).round(1).reshape(-1, corners.shape[-2], 2)
+        # Each corner is given from the last, which takes half the digits.
+        moves = np.diff(pixels, axis=1, prepend=0).round(1).reshape(len(pixels), -1)
+        form = "M{:g} {:g}" + "l" * (moves.shape[1] > 2) + " ".join(["{:g}"] * (moves.shape[1] - 2)) + ending
+        return "".join(form.format(*row) for row in moves.tolist()).replace(" -", "-")
 
     def box(first: tuple[float, float], second: tuple[float, float]) -> list[float]:
         corners = to_pixels.transform([first, second])

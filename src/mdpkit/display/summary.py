@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +25,12 @@ class Screen(NamedTuple):
     ascii_only: bool = False
 
 
+def sized(title: str, states: int, actions: int) -> str:
+    return ", ".join(filter(None, [title, counted(states, "state"), counted(actions, "action")]))
+
+
 def model_fact(mdp: MDP, title: str) -> tuple[str, str]:
-    return "Model", f"{title}, {counted(mdp.n_states, 'state')}, {counted(mdp.n_actions, 'action')}"
+    return "Model", sized(title, mdp.n_states, mdp.n_actions)
 
 
 def model_notes(mdp: MDP) -> list[str]:
@@ -67,7 +71,7 @@ def answer(
     *,
     converged: bool = True,
     sweeps: int | None = None,
-) -> list[str]:
+) -> list[tuple[str, str]]:
     """What was asked, and the answer. `policy` names one that was evaluated.
 
     A `converged` probability at the start is also right to 1e-6 of itself.
@@ -80,15 +84,13 @@ def answer(
             f"{counted(sweeps, 'sweep')} from 0; the bound is the gap to the true values",
             figure(value, 0, 7),
         )
-    return facts(
-        [
-            *([] if policy is None else [("Policy", policy)]),
-            question_fact(solution, target, policy is not None),
-            start_fact(mdp, shown),
-            ("Error bound", f"{upward(bound)}, proven for every state" if bound < math.inf else "none could be proven"),
-            ("Method", method),
-        ]
-    )
+    return [
+        *([] if policy is None else [("Policy", policy)]),
+        question_fact(solution, target, policy is not None),
+        start_fact(mdp, shown),
+        ("Error bound", f"{upward(bound)}, proven for every state" if bound < math.inf else "none could be proven"),
+        ("Method", method),
+    ]
 
 
 def at_start(mdp: MDP, by_state: Floats) -> float:
@@ -96,11 +98,9 @@ def at_start(mdp: MDP, by_state: Floats) -> float:
     return float((mdp.start[possible] * by_state[possible]).sum())
 
 
-def loss_lines(mdp: MDP, loss: Floats) -> list[str]:
+def loss_fact(mdp: MDP, loss: Floats) -> tuple[str, str]:
     worst = f"{at_start(mdp, loss):.6g} at the start, and at most {loss.max():.6g}, in state "
-    return facts(
-        [("Loss", worst + name(mdp.states[int(loss.argmax())]) if loss.any() else "none: the policy is optimal")]
-    )
+    return "Loss", worst + name(mdp.states[int(loss.argmax())]) if loss.any() else "none: the policy is optimal"
 
 
 def lost_in_table(mdp: MDP) -> list[str]:
@@ -151,13 +151,13 @@ def policy_lines(
     return lines[:-1] or [f"{heading}:", *_listed(solution, {}, False)]
 
 
-def shortlist(weights: Floats) -> Sequence[int]:
+def shortlist(weights: Floats, few: int = _MOST_LISTED, most: int = _SHORT_LIST) -> Sequence[int]:
     """The states to list: all of a few, or else those with the most weight, and then the first."""
-    if len(weights) <= _MOST_LISTED:
+    if len(weights) <= few:
         return range(len(weights))
-    least = np.partition(weights, -_SHORT_LIST)[-_SHORT_LIST]
-    chosen = np.append(np.flatnonzero(weights > least), np.flatnonzero(weights == least)[:_SHORT_LIST])
-    return sorted(chosen[:_SHORT_LIST].tolist())
+    least = np.partition(weights, -most)[-most]
+    chosen = np.append(np.flatnonzero(weights > least), np.flatnonzero(weights == least)[:most])
+    return sorted(chosen[:most].tolist())
 
 
 def _listed(solution: Solution, extra: Mapping[str, Floats], ranked: bool) -> list[str]:
@@ -167,7 +167,7 @@ def _listed(solution: Solution, extra: Mapping[str, Floats], ranked: bool) -> li
     rows = [
         [
             name(mdp.states[state]),
-            _choice(solution, state),
+            choice_text(solution, state),
             figure(solution.values[state], solution.error_bound, 7),
             *("" if np.isnan(column[state]) else f"{column[state]:.5g}" for column in extra.values()),
         ]
@@ -181,7 +181,7 @@ def _listed(solution: Solution, extra: Mapping[str, Floats], ranked: bool) -> li
     return lines if solution.probabilities is not None else [*lines, *_tally(solution)]
 
 
-def _choice(solution: Solution, state: int) -> str:
+def choice_text(solution: Solution, state: int, name: Callable[[object], str] = name) -> str:
     shares = solution.mixture(solution.mdp.states[state])
     if len(shares) <= 1:
         return name(next(iter(shares), "(terminal)"))

@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Floats, Mask
 from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.notebook import Shown
+from mdpkit.model.mdp import MDP
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Simulation:
+class Simulation(Shown):
     """Episodes under one policy. Where the world has costs, so do `returns` and `totals`."""
 
     returns: Floats  # discounted
@@ -28,6 +30,7 @@ class Simulation:
     seed: int
     horizon: int | None = None
     steps: pd.DataFrame | None = None
+    mdp: MDP | None = None  # the model that they were drawn from, if there was one
 
     @property
     def cut(self) -> int:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.agents.knowledge import Knowledge
 from mdpkit.agents.live import Live
 from mdpkit.foundations.dispatching import copied
+from mdpkit.foundations.errors import ModelError
 from mdpkit.model.mdp import MDP
 
 
@@ -31,6 +33,15 @@ class Run(Knowledge):
         self.mdp = mdp  # the model that it learnt in, if there was one
         self.seconds = seconds  # spent learning
         self.interrupted = interrupted  # by Ctrl-C
+
+    def positions_in(self, mdp: MDP) -> NDArray[np.int64]:
+        # Observations may have the names of states, as Tiger's do, and would pass for them.
+        if "dynamics.observation" in self.bookmark and not getattr(mdp.states, "observed", False):
+            raise ModelError(
+                "this run acts on observations, not on states. "
+                "Give the partly observed world that it learnt in, in the place of the model."
+            )
+        return super().positions_in(mdp)
 
     def live(self) -> Live:
         """A live agent that knows what this run does: learn in a simulator, then go on under your own loop."""

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Mask, read_only
 from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.notebook import Shown
 from mdpkit.model import navigation
 from mdpkit.model.cells import CellNames, Place, as_place
 from mdpkit.model.clearance import fitting
@@ -33,7 +34,7 @@ _LAYERS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Grid:
+class Grid(Shown):
     r"""A map. Make one with `read` or `parse`, and get its decision process from `mdp`.
 
     Every array is indexed by row and column from the top left. One that is None is false or 0 everywhere.

@@ -14,6 +14,7 @@ import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Mask, read_only
 from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.foundations.notebook import Shown
 from mdpkit.model.counts import Counts
 from mdpkit.model.coverage import Coverage, coverage_of
 from mdpkit.model.evidence import Evidence
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP:
+class MDP(Shown):
     """An immutable Markov decision process. Make one with `from_arrays`, `from_function`, `load` and the like."""
 
     states: Names

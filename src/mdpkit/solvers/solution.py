@@ -11,6 +11,7 @@ import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Integers
 from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.notebook import Shown
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import actions_of
 from mdpkit.solvers.bellman import expectations, q_values
@@ -33,7 +34,7 @@ class Iteration(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Shown):
     """A policy and its values. Every finite value is within `error_bound` of the truth."""
 
     mdp: MDP

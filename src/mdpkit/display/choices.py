@@ -1,0 +1,124 @@
+"""A policy with its values, whether solved or learnt, and the map that it lies on, if any."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.agents.knowledge import Knowledge
+from mdpkit.display.cells import Scale
+from mdpkit.display.maps import draw_map
+from mdpkit.foundations.arrays import Floats, Integers, Mask, owners
+from mdpkit.model.grid import FREE, WALL, Grid
+from mdpkit.model.mdp import MDP
+from mdpkit.model.moves import STEPS
+from mdpkit.model.names import Names
+from mdpkit.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_GUESSED_CELLS = 250_000
+_MOST_STARTS = 8  # more are a region, which marks would hide
+_MOST_KINDS = 6
+
+
+class Choices(NamedTuple):
+    states: Names
+    actions: Names
+    policy: Integers  # -1 where there is no action to show
+    values: Floats
+    label: str  # what the values are
+    minimize: bool
+    mdp: MDP | None
+    probabilities: Floats | None = None
+    absent: str = "terminal"  # why a state has no action
+
+
+def solved(solution: Solution) -> Choices:
+    mdp, values, payoff = solution.mdp, solution.values, "cost" if solution.mdp.minimize else "reward"
+    label = "probability" if mdp.is_probability else "cost" if mdp.minimize else "value"
+    if solution.bias is not None:
+        label = f"average {payoff}"
+        if np.isfinite(values).all() and np.ptp(values) <= 2 * solution.error_bound:  # which would be one flat colour
+            values, label = solution.bias, f"relative {label.replace('average ', '')} (bias)"
+    return Choices(mdp.states, mdp.actions, solution.policy, values, label, mdp.minimize, mdp, solution.probabilities)
+
+
+def learnt(run: Knowledge) -> Choices:
+    """Where the agent has never acted, its table holds only what it began with, so nothing is shown."""
+    mdp, seen = getattr(run, "mdp", None), run.visits.any(axis=1)
+    label = f"estimated {'cost' if run.minimize else 'value'}"
+    policy, values = np.where(seen, run.policy, -1), np.where(seen, run.values, np.nan)
+    return Choices(run.states, run.actions, policy, values, label, run.minimize, mdp, absent="never acted in")
+
+
+def map_of(mdp: MDP | None) -> Grid | None:
+    """The model's own map; or one for a model whose states are rows and columns, and whose moves go as named."""
+    if mdp is None or (mdp.grid is not None and mdp.states == mdp.grid.cells):
+        return mdp and mdp.grid
+    if mdp.n_states > _MOST_GUESSED_CELLS or not all(action in STEPS for action in mdp.actions):
+        return None
+    if not all(isinstance(cell, tuple) and [type(part) for part in cell] == [int, int] for cell in mdp.states):
+        return None
+    if not all(0 <= part < _MOST_GUESSED_CELLS**0.5 for cell in mdp.states for part in cell):
+        return None
+    cells = np.array(list(mdp.states))
+    free = np.zeros(cells.max(axis=0) + 1, bool)
+    free[tuple(cells.T)] = True
+    if not np.array_equal(np.argwhere(free), cells) or not _moves_as_named(mdp, cells):
+        return None
+    known = np.logical_and.outer(
+        *(np.arange(size) >= first for size, first in zip(free.shape, cells.min(axis=0), strict=True))
+    )
+    return Grid(np.where(free, FREE, np.where(known, WALL, -1)).astype(np.int8), free)
+
+
+def _moves_as_named(mdp: MDP, cells: Integers) -> bool:
+    """States such as (x, y) look the same, and would get arrows that point the wrong way."""
+    store, meant = mdp.store, np.array([STEPS[action] for action in mdp.actions])
+    weighted = store.rows.probability[:, None] * cells[store.rows.successor]
+    after = np.column_stack([np.bincount(owners(store.rows.first), part) for part in weighted.T])
+    drift = after[store.row] - cells[store.state]
+    along = (drift * meant[store.action]).sum(axis=1)
+    return bool(len(along) and (along > 0.7 * np.hypot(*drift.T) + 1e-9).mean() > 0.5)
+
+
+def marks_of(grid: Grid, mdp: MDP | None = None) -> dict[str, Mask]:
+    """The goals, the start and the cells of the legend, by state."""
+    nowhere = np.zeros(len(grid.cells), bool)
+    goal, start = (nowhere if drawn is None else drawn[grid.free] for drawn in (grid.goals, grid.starts))
+    if mdp is not None:
+        goal, start = mdp.terminal & mdp.labels.get("goal", False), mdp.start > 0
+    marks = {
+        "goal": goal,
+        "start": start if np.count_nonzero(start) <= _MOST_STARTS < len(start) or start.sum() == 1 else nowhere,
+    }
+    kinds = [] if grid.kind is None else list(enumerate(grid.legend.items(), 1))[:_MOST_KINDS]
+    for entry, (symbol, cell) in kinds:
+        told = [f"{part.name}" for part in dataclasses.fields(cell) if getattr(cell, part.name) is True]
+        meaning = ", ".join([f"reward {cell.reward:g}"] * bool(cell.reward) + told)
+        marks[f"{cell.label or symbol}: {meaning or 'marked'}"] = np.asarray(grid.kind)[grid.free] == entry
+    if mdp is not None:
+        named = np.logical_or.reduce([mask for name, mask in marks.items() if name != "start"])
+        marks["end"] = mdp.terminal & ~named
+    return marks
+
+
+def arrows_of(choices: Choices) -> Any:
+    """The policy as `draw_map` takes it. Where every action is infinitely bad, none is shown."""
+    heading = np.array([*map(list(STEPS).index, choices.actions), -1])
+    hopeless = choices.values == (np.inf if choices.minimize else -np.inf)
+    if choices.probabilities is None:
+        optimal = choices.absent == "terminal"
+        return np.where(hopeless & optimal, -1, heading[choices.policy])
+    taken = np.zeros((len(choices.states), len(STEPS)), bool)
+    taken[:, heading[:-1]] = choices.probabilities > 0
+    return taken
+
+
+def on_map(ax: Axes, grid: Grid, choices: Choices, arrows: bool = True, **options: Any) -> Scale:
+    look: dict[str, Any] = {"label": choices.label, "minimize": choices.minimize, "marks": marks_of(grid, choices.mdp)}
+    return draw_map(ax, grid, choices.values, arrows_of(choices) if arrows else None, **look | options)

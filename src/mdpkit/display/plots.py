@@ -1,0 +1,163 @@
+"""What `plot` draws for maps, models, solutions, runs, simulations and estimates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdpkit.agents.knowledge import Knowledge
+from mdpkit.display import charts, policies
+from mdpkit.display.arrows import route
+from mdpkit.display.choices import Choices, learnt, map_of, marks_of, on_map, solved
+from mdpkit.display.kinds import draw
+from mdpkit.display.maps import draw_map
+from mdpkit.display.variables import sliced, variables
+from mdpkit.experiments.confidence import Confidence
+from mdpkit.experiments.episodes import Simulation
+from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.model.grid import Grid
+from mdpkit.model.mdp import MDP
+from mdpkit.solvers.markov import MarkovChain
+from mdpkit.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Where = Mapping[Any, Any] | None
+_PLAIN_CELLS = 400  # on a map this small, the arrows show the route well enough
+
+
+def _kind(kind: str | None, kinds: Sequence[str], **takers: tuple[object, Sequence[str]]) -> str:
+    """The first kind is the default. Each of `takers` is an option's value, and the kinds that it applies to."""
+    given = {option: own for option, (value, own) in takers.items() if value is not None}
+    if kind is None:
+        kind = next((one for one in kinds if all(one in own for own in given.values())), kinds[0])
+    if kind not in kinds:
+        raise ModelError(f"this has no plot of kind {kind!r}. {suggest(kind, kinds)}")
+    for option, own in given.items():
+        if kind not in own:
+            raise ModelError(f"{option}= has no effect on a plot of kind {kind!r}. Leave it out.")
+    return kind
+
+
+def _by_state(ax: Axes, choices: Choices, kind: str, x: Any, y: Any, where: Where, **options: Any) -> None:
+    if (grid := map_of(choices.mdp)) is None:
+        part = sliced(variables(choices.states), x, y, where)
+        return (policies.draw_policy if kind == "policy" else policies.draw_values)(ax, choices, part)
+    if (x, y, where) != (None, None, None):
+        raise ModelError("a map is drawn whole. Leave out x=, y= and where=.")
+    on_map(ax, grid, choices, kind == "policy", **options)
+    return None
+
+
+def _slicing(x: Any, y: Any, where: Where, *kinds: str) -> dict[str, tuple[object, Sequence[str]]]:
+    return {option: (value, ["policy", "values", *kinds]) for option, value in {"x": x, "y": y, "where": where}.items()}
+
+
+@draw.register(Grid)
+def _grid(grid: Grid, ax: Axes) -> None:
+    draw_map(ax, grid, marks=marks_of(grid))
+
+
+@draw.register(MDP)
+def _model(mdp: MDP, ax: Axes, *, kind: str | None = None, x: Any = None, y: Any = None, where: Where = None) -> None:
+    grid = map_of(mdp)
+    kinds = [*["map"] * (grid is not None), *["coverage"] * (mdp.evidence is not None), "transitions"]
+    kind = _kind(kind, kinds, **_slicing(x, y, where, "coverage"))
+    if grid is not None and kind == "map":
+        draw_map(ax, grid, marks=marks_of(grid, mdp))
+    elif kind == "coverage":
+        used = mdp.coverage.to_frame()
+        at = np.array([-1 if (found := mdp.states.find(state)) is None else found for state in used["state"]])
+        steps = np.bincount(at[at >= 0], used["used"].to_numpy()[at >= 0], mdp.n_states)
+        _by_state(ax, _amounts(mdp, steps, "steps in the log"), "values", x, y, where)
+    else:
+        charts.draw_transitions(ax, mdp)
+
+
+def _amounts(mdp: MDP, amounts: Any, label: str) -> Choices:
+    return Choices(mdp.states, mdp.actions, np.full(mdp.n_states, -1), amounts, label, False, mdp)
+
+
+@draw.register(Solution)
+def _solution(
+    solution: Solution,
+    ax: Axes,
+    *,
+    kind: str | None = None,
+    x: Any = None,
+    y: Any = None,
+    where: Where = None,
+    label: str | None = None,
+) -> None:
+    kind = _kind(kind, ["policy", "values", "convergence"], **_slicing(x, y, where), label=(label, ["convergence"]))
+    if kind == "convergence":
+        return charts.draw_convergence(ax, solution, label)
+    mdp, paths = solution.mdp, {}
+    grid, fixed = map_of(mdp), solution.probabilities is None and kind == "policy"
+    staged = fixed and grid is None and (solution.horizon or 1) > 1
+    if staged and len((part := sliced(variables(mdp.states), x, y, where)).axes) == 1:
+        return policies.draw_stages(ax, solution, part)
+    if fixed and grid is not None and grid is mdp.grid and solution.horizon is None and mdp.n_states > _PLAIN_CELLS:
+        cells = route(solution).cells
+        paths = {f"route from {cells[0]}, if no move slips": [cells]} if len(cells) > 1 else {}
+    _by_state(ax, solved(solution), kind, x, y, where, paths=paths)
+    if (solution.horizon or 1) > 1:
+        ax.set_title(f"first of {solution.horizon:,} steps", fontsize=8, loc="right")
+    return None
+
+
+@draw.register(Knowledge)
+def _run(
+    run: Knowledge,
+    ax: Axes,
+    *,
+    kind: str | None = None,
+    x: Any = None,
+    y: Any = None,
+    where: Where = None,
+    label: str | None = None,
+) -> None:
+    kinds = (
+        ["learning", "policy", "values", "visits"] if run.episodes > 1 else ["policy", "values", "visits", "learning"]
+    )
+    kind = _kind(kind, kinds, **_slicing(x, y, where, "visits"), label=(label, ["learning"]))
+    if kind == "learning":
+        return charts.draw_learning(ax, run, label)
+    choices = learnt(run)
+    if kind == "visits":
+        choices = choices._replace(values=run.visits.sum(axis=1) * 1.0, label="visits", minimize=False)
+    return _by_state(ax, choices, kind, x, y, where)
+
+
+@draw.register(Simulation)
+def _simulation(
+    result: Simulation, ax: Axes, *, kind: str | None = None, episode: int | None = None, x: Any = None, y: Any = None
+) -> None:
+    kinds = ["returns", "trajectory"] if result.steps is None else ["trajectory", "returns"]
+    takers = {option: (value, ["trajectory"]) for option, value in {"episode": episode, "x": x, "y": y}.items()}
+    if _kind(kind, kinds, **takers) == "returns":
+        return charts.draw_returns(ax, result)
+    return charts.draw_trajectories(ax, result, episode, x, y)
+
+
+@draw.register(Confidence)
+def _confidence(
+    sure: Confidence, ax: Axes, *, kind: str | None = None, x: Any = None, y: Any = None, where: Where = None
+) -> None:
+    kind = _kind(kind, ["intervals", "policy", "values", "wins"], **_slicing(x, y, where, "wins"))
+    if kind == "intervals":
+        return charts.draw_intervals(ax, sure)
+    wins = _amounts(sure.solution.mdp, sure.agreement, "share of resamples that chose the action")
+    return _by_state(ax, wins if kind == "wins" else solved(sure.solution), kind, x, y, where)
+
+
+@draw.register(MarkovChain)
+def _chain(
+    chain: MarkovChain, ax: Axes, *, kind: str | None = None, x: Any = None, y: Any = None, where: Where = None
+) -> None:
+    if _kind(kind, ["visits", "long_run"] if np.isfinite(chain.visits).all() else ["long_run", "visits"]) == "visits":
+        return _by_state(ax, _amounts(chain.mdp, chain.visits, "expected visits"), "values", x, y, where)
+    return _by_state(ax, _amounts(chain.mdp, chain.long_run, "share of time in the long run"), "values", x, y, where)

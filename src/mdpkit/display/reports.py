@@ -1,0 +1,194 @@
+"""The pages of maps, models and results, and what a notebook shows of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mdpkit.agents.knowledge import Knowledge
+from mdpkit.display import episodes, estimates, learnt, plots, summary  # noqa: F401  (plots registers what is drawn)
+from mdpkit.display.arrows import route
+from mdpkit.display.choices import map_of
+from mdpkit.display.kinds import draw, glance, page_of
+from mdpkit.display.page import Facts, Figure, Heading, Page, Part, Table
+from mdpkit.display.sweeps import sweep_slider
+from mdpkit.display.wording import counted, figure, harmless
+from mdpkit.experiments.confidence import Confidence
+from mdpkit.experiments.episodes import Simulation
+from mdpkit.foundations.arrays import Floats
+from mdpkit.foundations.errors import ModelError, NotConverged, listing
+from mdpkit.model.grid import Grid
+from mdpkit.model.mdp import MDP
+from mdpkit.solvers.solution import Solution
+
+Pairs = Sequence[tuple[str, str]]
+_PAGE_ROWS, _NOTEBOOK_ROWS = 100, 10
+_NOTEBOOK_CELLS = 10_000  # a larger map is not drawn unasked
+
+
+def _figure(title: str, thing: Any, size: tuple[float, float] | None = None, **options: Any) -> Figure:
+    return Figure(title, partial(draw, thing, **options), size=size)
+
+
+def _small_map(thing: Any, grid: Grid | None) -> list[Part]:
+    return [] if grid is None or grid.free.size > _NOTEBOOK_CELLS else [_figure("", thing, (5.5, 4.4))]
+
+
+def _by_state(thing: Any, mdp: MDP | None) -> list[Part]:
+    if map_of(mdp) is not None:
+        return [_figure("Values and policy", thing, kind="policy")]
+    return [_figure("The action in each state", thing, kind="policy"), _figure("Values", thing, kind="values")]
+
+
+def _table(columns: list[str], weights: Floats, most: int, row: Callable[[int], list[Any]], order: str) -> Table:
+    shown = summary.shortlist(weights, most, most)
+    note = f"{len(shown):,} of {len(weights):,} states: {order}." if len(shown) < len(weights) else ""
+    return Table("", columns, [row(state) for state in shown], note, formats={"value": ".7g"})
+
+
+def _solution_table(solution: Solution, extra: Mapping[str, Floats], most: int) -> Table:
+    mdp = solution.mdp
+    extra = {**({} if solution.bias is None else {"bias": solution.bias}), **extra}
+
+    def row(state: int) -> list[Any]:
+        value = float(figure(solution.values[state], solution.error_bound, 7).replace("undefined", "nan"))
+        choice = summary.choice_text(solution, state, str)
+        return [str(mdp.states[state]), choice, value, *(column[state] for column in extra.values())]
+
+    columns = ["state", "action", "value", *(key.replace("_", " ") for key in extra)]
+    return _table(columns, mdp.start, most, row, "the likeliest starts, and then the first")
+
+
+def _model_settings(mdp: MDP) -> dict[str, Any]:
+    return {"discount": mdp.discount, "minimize": mdp.minimize}
+
+
+def _grid_facts(grid: Grid) -> Pairs:
+    size = (
+        f"{counted(grid.shape[0], 'row')}, {counted(grid.shape[1], 'column')}, {counted(len(grid.cells), 'free cell')}"
+    )
+    scale = [("Cell", f"{grid.resolution:g} {'m' if grid.origin else 'map units'}")] * (grid.resolution != 1)
+    return [("Map", size), *scale, *[("Robot's radius", f"{grid.robot_radius:g}")] * bool(grid.robot_radius)]
+
+
+@page_of.register(Grid)
+def _grid_page(grid: Grid) -> Page:
+    return Page("A map", [Facts(_grid_facts(grid)), _figure("", grid)], {"robot radius": grid.robot_radius})
+
+
+@glance.register(Grid)
+def _grid_glance(grid: Grid) -> Sequence[Part]:
+    return [Facts(_grid_facts(grid)), *_small_map(grid, grid)]
+
+
+@page_of.register(MDP)
+def model_page(mdp: MDP, title: str = "A model") -> Page:
+    facts = [
+        ("States", f"{mdp.n_states:,}, of which {np.count_nonzero(mdp.terminal):,} terminal: {listing(mdp.states)}"),
+        ("Actions", f"{mdp.n_actions:,}: {listing(mdp.actions)}"),
+        ("Outcomes", f"{len(mdp.store.rows.successor):,}"),
+        ("Aim", f"the {'least' if mdp.minimize else 'greatest'} {summary.quantity(mdp, None, False, '')}"),
+        *[("Labels", listing(mdp.labels))] * bool(mdp.labels),
+    ]
+    parts: list[Part] = [Facts([(label, harmless(text[:400])) for label, text in facts]), *summary.model_notes(mdp)]
+    parts += [Heading("Structure"), _figure("", mdp)]
+    return Page(title, parts, _model_settings(mdp))
+
+
+def _solution_facts(solution: Solution) -> Pairs:
+    policy = "a given one" if solution.method == "policy evaluation" else None
+    return [summary.model_fact(solution.mdp, ""), *summary.answer(solution, policy=policy)]
+
+
+def _solution_notes(solution: Solution) -> list[str]:
+    return [*summary.model_notes(solution.mdp), *summary.solution_notes(solution)]
+
+
+@page_of.register(Solution)
+def solution_page(
+    solution: Solution, title: str = "", opening: Sequence[Part] = (), extra: Mapping[str, Floats] | None = None
+) -> Page:
+    mdp, evaluated = solution.mdp, solution.method == "policy evaluation"
+    parts = [*(opening or [Facts(_solution_facts(solution)), *_solution_notes(solution)]), Heading("Policy")]
+    parts += _by_state(solution, mdp)
+    if map_of(mdp) is None or extra:
+        parts.append(_solution_table(solution, extra or {}, _PAGE_ROWS))
+    elif map_of(mdp) is mdp.grid and solution.horizon is None and solution.probabilities is None:
+        parts.append(" ".join(route(solution).summary().split()))
+    work: list[Part] = [*sweep_slider(solution)]
+    if sum(line.change > 0 for line in solution.history) > 1 and solution.horizon is None:
+        work.append(_figure("Convergence", solution, (7.5, 3.2), kind="convergence"))
+    question = {"horizon": solution.horizon, "average": solution.bias is not None or None, "method": solution.method}
+    settings = _model_settings(mdp) | {key: value for key, value in question.items() if value is not None}
+    title = title or ("The values of a policy" if evaluated else "The optimal policy")
+    return Page(title, [*parts, *[Heading("How it is reached")] * bool(work), *work], settings)
+
+
+@glance.register(Solution)
+def _solution_glance(solution: Solution) -> Sequence[Part]:
+    shown = _small_map(solution, map_of(solution.mdp)) or [_solution_table(solution, {}, _NOTEBOOK_ROWS)]
+    return [Facts(_solution_facts(solution)), *_solution_notes(solution), *shown]
+
+
+def _run_table(run: Knowledge, most: int) -> Table:
+    visits, policy, values = run.visits.sum(axis=1), run.policy, run.values
+
+    def row(state: int) -> list[Any]:
+        action = str(run.actions[policy[state]]) if policy[state] >= 0 else "(terminal)"
+        return [str(run.states[state]), action, values[state], visits[state]]
+
+    return _table(["state", "action", "estimate", "visits"], visits, most, row, "the most visited")
+
+
+@page_of.register(Knowledge)
+def run_page(run: Knowledge, title: str = "", opening: Sequence[Part] = ()) -> Page:
+    mdp, score = getattr(run, "mdp", None), None
+    if mdp is not None and not opening:
+        with suppress(ModelError, NotConverged):  # the page then has the agent's own estimates alone
+            score = learnt.scored(mdp, run)
+    parts = [*(opening or [Facts(learnt.run_facts(run, score, ""))])]
+    if run.episodes > 1:
+        parts += [Heading("Learning"), _figure("", run, (8.0, 3.6), kind="learning")]
+    parts += [Heading("What was learnt"), *_by_state(run, mdp), _figure("Visits", run, kind="visits")]
+    parts += [_run_table(run, _PAGE_ROWS)] if map_of(mdp) is None else []
+    settings = {"agent": repr(run.agent), "steps": run.steps, "discount": run.discount, "seed": run.seed}
+    return Page(title or "A learnt policy", parts, settings)
+
+
+@glance.register(Knowledge)
+def _run_glance(run: Knowledge) -> Sequence[Part]:
+    shown = _figure("", run, (6.5, 2.6), kind="learning") if run.episodes > 1 else _run_table(run, _NOTEBOOK_ROWS)
+    return [Facts(learnt.run_facts(run, None, "")), shown]
+
+
+@page_of.register(Simulation)
+def simulation_page(result: Simulation, title: str = "", opening: Sequence[Part] = ()) -> Page:
+    own: list[Part] = [
+        Facts(episodes.simulation_facts(result, result.mdp, "", "", "")),
+        *episodes.simulation_notes(result),
+    ]
+    parts = [*(opening or own), Heading("Episodes"), _figure("Returns", result, (8.0, 3.4), kind="returns")]
+    if result.steps is not None:
+        parts.append(_figure("A few episodes", result, kind="trajectory"))
+    settings = {"episodes": len(result.lengths), "discount": result.discount, "seed": result.seed}
+    return Page(title or "Simulated episodes", parts, settings)
+
+
+def estimate_page(best: Solution, sure: Confidence | None, title: str, opening: Sequence[Part]) -> Page:
+    parts = [*opening, *([] if sure is None else [_figure("", sure)]), Heading("Policy"), *_by_state(best, best.mdp)]
+    parts += [_solution_table(best, estimates.wins(sure), _PAGE_ROWS), Heading("Evidence")]
+    parts += [_figure("Steps from each state", best.mdp, kind="coverage")]
+    parts += [] if sure is None else [_figure("How often resampling chose the same action", sure, kind="wins")]
+    drawn = {} if sure is None else {key: getattr(sure, key) for key in ("level", "resamples", "seed")}
+    return Page(title, parts, _model_settings(best.mdp) | drawn)
+
+
+@page_of.register(Confidence)
+def _confidence_page(sure: Confidence) -> Page:
+    notes = [*_solution_notes(sure.solution), *estimates.caveats(sure)]
+    opening = [*estimates.estimate_parts(sure.solution, sure, "", ""), *notes]
+    return estimate_page(sure.solution, sure, "A policy from a log", opening)
