@@ -1,3 +1,6 @@
 """A robot that chases another."""
 
-__all__: list[str] = []
+from mdpkit.worlds.pursuit.abstraction import Blob, Pursuer
+from mdpkit.worlds.pursuit.world import Pursuit
+
+__all__ = ["Blob", "Pursuer", "Pursuit"]

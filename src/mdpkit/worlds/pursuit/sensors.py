@@ -1,0 +1,71 @@
+"""The simulated camera and sonar."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.foundations.arrays import Floats, read_only
+from mdpkit.foundations.compiling import inline
+from mdpkit.foundations.randomness import Stream, normal, uniform
+from mdpkit.worlds.pursuit.arena import Arena, cast
+from mdpkit.worlds.pursuit.physics import Physics
+
+X, Y, EAST, NORTH = range(4)  # of a pose: where the robot is, and the unit vector along which it faces
+
+
+class Sensors(NamedTuple):
+    """What is worked out once from the settings."""
+
+    view_cosine: float  # of half the field of view
+    beams: Floats  # [sonar, cosine or sine]
+
+
+def sensors_of(physics: Physics) -> Sensors:
+    angles = np.radians(physics.sonar_angles)
+    beams = np.column_stack([np.cos(angles), np.sin(angles)])
+    return Sensors(math.cos(math.radians(physics.field_of_view / 2)) - 1e-12, read_only(beams))
+
+
+@inline
+def noise(deviation: float, random: Stream) -> float:
+    return deviation * normal(random) if deviation > 0 else 0.0
+
+
+@inline
+def in_view(arena: Arena, sensors: Sensors, pose: Floats, target: Floats, reach: float) -> bool:
+    """Whether the target's centre is within `reach`, in the camera's cone, and behind no wall."""
+    east, north = target[X] - pose[X], target[Y] - pose[Y]
+    if not 0 < east * east + north * north <= reach * reach:
+        return False
+    distance = math.sqrt(east * east + north * north)
+    if east * pose[EAST] + north * pose[NORTH] < sensors.view_cosine * distance:
+        return False
+    return bool(cast(arena, pose[X], pose[Y], east / distance, north / distance, distance) >= distance)
+
+
+@inline
+def sees(arena: Arena, sensors: Sensors, physics: Physics, pose: Floats, target: Floats, random: Stream) -> bool:
+    if not in_view(arena, sensors, pose, target, physics.camera_range):
+        return False
+    return not (physics.miss_chance > 0 and uniform(random) < physics.miss_chance)
+
+
+@inline
+def blob_of(physics: Physics, pose: Floats, target: Floats, random: Stream) -> tuple[float, float]:
+    """The distance and bearing at which the camera puts a target that it sees."""
+    east, north = target[X] - pose[X], target[Y] - pose[Y]
+    distance = math.sqrt(east * east + north * north) * max(1 + noise(physics.distance_noise, random), 0.0)
+    angle = math.atan2(north * pose[EAST] - east * pose[NORTH], east * pose[EAST] + north * pose[NORTH])
+    return distance, math.degrees(angle) + noise(physics.bearing_noise, random)
+
+
+@inline
+def echo(arena: Arena, sensors: Sensors, pose: Floats, beam: int, reach: float, error: float) -> float:
+    """What one sonar reads, up to `reach`. It ignores robots."""
+    ahead, left = sensors.beams[beam, 0], sensors.beams[beam, 1]
+    east, north = ahead * pose[EAST] - left * pose[NORTH], ahead * pose[NORTH] + left * pose[EAST]
+    distance = cast(arena, pose[X], pose[Y], east, north, reach - error)
+    return reach if distance >= reach - error else max(distance + error, 0.0)
