@@ -76,6 +76,12 @@ def open_side(physics: Physics, ranges: Floats) -> float:
     return 1.0 if lead > -1e-9 else -1.0
 
 
+@inline
+def swerve_side(physics: Physics, ranges: Floats, speed: float, rate: float) -> float:
+    """The way to turn from a wall. A robot that is spinning keeps its way, or the two turns would undo each other."""
+    return math.copysign(1.0, rate) if speed == 0 and rate != 0 else open_side(physics, ranges)
+
+
 class Pursuer:
     """What stands between a real robot and an agent: the states, rewards and wheel commands of `Pursuit`.
 
@@ -117,7 +123,7 @@ class Pursuer:
 
     def wheels(self, action: str, sonar: Any = None) -> tuple[float, float]:
         """The speed and the rate of turning left for one tick. Given `sonar` ranges, it turns away from walls."""
-        physics, position = self.physics, self.actions.index(action)
+        physics, wanted = self.physics, wheels_of(self.physics, self.actions.index(action))
         if sonar is not None:
             ranges = floats(sonar, "the sonar ranges")
             if ranges.shape != (len(physics.sonar_angles),) or not (ranges >= 0).all():
@@ -125,10 +131,11 @@ class Pursuer:
                     f"the sonar ranges are {sonar!r}. Give a distance, or inf for no echo, for each of "
                     f"sonar_angles={physics.sonar_angles}."
                 )
-            self._swerve = (self._swerve or open_side(physics, ranges)) if min(ranges) < physics.avoid_distance else 0.0
+            blocked = min(ranges) < physics.avoid_distance
+            self._swerve = (self._swerve or swerve_side(physics, ranges, *wanted)) if blocked else 0.0
             if self._swerve:
                 return 0.0, self._swerve * physics.avoid_rate
-        return wheels_of(physics, position)
+        return wanted
 
     def _sight_of(self, blob: Any) -> int:
         return UNSEEN if blob is None else sight_of(self.physics, *_checked(blob))

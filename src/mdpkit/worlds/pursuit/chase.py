@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.randomness import Stream, uniform
-from mdpkit.worlds.pursuit.abstraction import CAUGHT, N_SIGHTS, UNSEEN, open_side, reward_of, sight_of, wheels_of
+from mdpkit.worlds.pursuit.abstraction import CAUGHT, N_SIGHTS, UNSEEN, open_side, reward_of, sight_of, swerve_side, wheels_of
 from mdpkit.worlds.pursuit.arena import Arena, cast, elbow_room, fits
 from mdpkit.worlds.pursuit.physics import Physics
 from mdpkit.worlds.pursuit.sensors import EAST, NORTH, Sensors, X, Y, blob_of, echo, in_view, noise, sees
@@ -149,7 +149,7 @@ def tick(chase: Chase, speed: float, rate: float, avoids: bool, random: Stream) 
         if avoids and _is_blocked(chase, pose, room, random):
             if pose[SWERVE] == 0:  # it keeps to one side until the way is clear, or it would dither in a corner
                 listen(chase, pose, random)
-                pose[SWERVE] = open_side(physics, chase.ranges)
+                pose[SWERVE] = swerve_side(physics, chase.ranges, speed, rate)
             speed, rate = 0.0, pose[SWERVE] * physics.avoid_rate
         else:
             pose[SWERVE] = 0.0
