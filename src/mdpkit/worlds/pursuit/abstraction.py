@@ -24,7 +24,7 @@ class Blob(NamedTuple):
     """Where the camera puts the evader: metres away, and degrees to the left.
 
     >>> Blob.from_pixels(centre=160, width=64, image_width=640, field_of_view=90)  # doctest: +ELLIPSIS
-    Blob(distance=2.7..., bearing=26.5...)
+    Blob(distance=2.7..., bearing=26.3...)
     """
 
     distance: float

@@ -63,7 +63,8 @@ def _cell(place: float, count: int) -> int:
 def elbow_room(arena: Arena, x: float, y: float) -> float:
     """No wall is nearer than this."""
     (rows, columns), scale = arena.gap.shape, 1.0 / arena.resolution
-    return float(arena.gap[np.uint64(_cell(y * scale, rows)), np.uint64(_cell(x * scale, columns))]) * arena.resolution
+    gap = arena.gap[np.uint64(_cell(y * scale, rows)), np.uint64(_cell(x * scale, columns))]
+    return max(float(gap) - 1.0, 0.0) * arena.resolution
 
 
 @inline

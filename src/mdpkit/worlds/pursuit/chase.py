@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.randomness import Stream, uniform
-from mdpkit.worlds.pursuit.abstraction import CAUGHT, N_SIGHTS, UNSEEN, open_side, reward_of, sight_of, swerve_side, wheels_of
+from mdpkit.worlds.pursuit.abstraction import (
+    CAUGHT,
+    N_SIGHTS,
+    UNSEEN,
+    open_side,
+    reward_of,
+    sight_of,
+    swerve_side,
+    wheels_of,
+)
 from mdpkit.worlds.pursuit.arena import Arena, cast, elbow_room, fits
 from mdpkit.worlds.pursuit.physics import Physics
 from mdpkit.worlds.pursuit.sensors import EAST, NORTH, Sensors, X, Y, blob_of, echo, in_view, noise, sees
@@ -60,8 +69,8 @@ class Chase(NamedTuple):
 
 @inline
 def place(chase: Chase, random: Stream) -> None:
-    physics, robots = chase.physics, chase.robots
-    x, y, u, v = draw_start(chase.starts, chase.arena, physics.radius, physics.start_distance, random)
+    robots = chase.robots
+    x, y, u, v = draw_start(chase.starts, chase.arena, random)
     robots[PURSUER, X], robots[PURSUER, Y], robots[EVADER, X], robots[EVADER, Y] = x, y, u, v
     for robot in range(2):
         heading = 2 * math.pi * uniform(random)

@@ -17,6 +17,7 @@ class Physics(NamedTuple):
 
     radius: float = 0.22
     start_distance: float = 3.0
+    start_clearance: float = 0.0  # from a robot's centre to the nearest wall, where that is more than its radius
     tick: float = 0.1
     ticks_per_decision: int = 5
     time_limit: float = 120.0

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 
 from mdpkit.foundations import randomness
-from mdpkit.foundations.arrays import Floats
+from mdpkit.foundations.arrays import Floats, floats
 from mdpkit.foundations.dispatching import copied
+from mdpkit.foundations.errors import ModelError
 from mdpkit.model.legend import number
 from mdpkit.worlds.pursuit.abstraction import Blob
+from mdpkit.worlds.pursuit.arena import fits
 from mdpkit.worlds.pursuit.chase import PURSUER, Chase, listen, place, tick
 from mdpkit.worlds.pursuit.sensors import EAST, NORTH, X, Y, blob_of, sees
 
@@ -48,5 +53,17 @@ class SimulatedRobot:
 
     @property
     def poses(self) -> Floats:
-        """The x, y and heading in degrees of the pursuer, then of the evader."""
+        """The x, y and heading in degrees of the pursuer, then of the evader. Set them to stage a scene."""
         return poses_of(self._chase)
+
+    @poses.setter
+    def poses(self, poses: Any) -> None:
+        chase, given = self._chase, floats(poses, "the poses")
+        if given.shape != (2, 3) or not np.isfinite(given).all():
+            raise ModelError(f"the poses are {poses!r}. Give the x, y and heading of the pursuer, then of the evader.")
+        places, headings = given[:, :2].tolist(), np.radians(given[:, 2])
+        for x, y in places:
+            if not fits(chase.arena, x, y, chase.physics.radius) or math.dist(*places) < 2 * chase.physics.radius:
+                raise ModelError(f"a robot at ({x:g}, {y:g}) would overlap a wall or the other robot. Move it.")
+        chase.robots[:] = np.column_stack([places, np.cos(headings), np.sin(headings), np.zeros(2)])
+        chase.whim[:] = 0.0

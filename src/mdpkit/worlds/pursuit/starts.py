@@ -14,8 +14,10 @@ from mdpkit.foundations.randomness import Stream, below, uniform
 from mdpkit.model.clearance import fitting
 from mdpkit.model.grid import Grid
 from mdpkit.worlds.pursuit.arena import Arena, fits, floor_of
+from mdpkit.worlds.pursuit.physics import Physics
 
 _MOST_DRAWS = 1000
+_MOST_PARTS = 1000  # a speckled map has a great many, and only the largest are looked at
 _MOST_SPLIT = 1 << 16  # patches that splitting the cells of a coarse map may make
 
 
@@ -23,11 +25,14 @@ class Starts(NamedTuple):
     patches: Indices  # squares of floor on whose centre a robot fits, numbered along the rows from the bottom left
     columns: int
     size: float  # of a patch
+    clearance: float
+    apart: float
     farthest: Floats  # [robot, x or y]: a start that is known to be allowed, for rooms in which draws seldom are
 
 
-def starts_of(grid: Grid, radius: float, apart: float) -> Starts:
+def starts_of(grid: Grid, physics: Physics) -> Starts:
     """The largest connected part of the floor that has room for both."""
+    radius, apart, clearance = physics.radius, physics.start_distance, max(physics.radius, physics.start_clearance)
     split = max(1, int(min(2 * grid.resolution / radius + 1, math.sqrt(_MOST_SPLIT / grid.free.size))))
     size, floor = grid.resolution / split, floor_of(grid).repeat(split, 0).repeat(split, 1)
     right, under = np.zeros(floor.shape, bool), np.zeros(floor.shape, bool)
@@ -35,22 +40,23 @@ def starts_of(grid: Grid, radius: float, apart: float) -> Starts:
         right[:, split - 1 :: split] = grid.wall_right.repeat(split, 0)
         under[split - 1 :: split] = grid.wall_below.repeat(split, 1)
     parts = _parts(fitting(floor, right, under, radius / size), right, under)[::-1].ravel()
+    if clearance > radius:
+        parts *= fitting(floor, right, under, clearance / size)[::-1].ravel()
     patches = np.flatnonzero(parts)
     patches = patches[np.argsort(parts[patches], kind="stable")]
     areas = np.bincount(parts[patches], minlength=1)
     ends, widest = np.cumsum(areas), 0.0
-    for part in np.argsort(-areas, kind="stable")[: np.count_nonzero(areas)]:
-        if (areas[part] - 1) * size < widest:
-            break  # no smaller part can be wider
+    for part in np.argsort(-areas, kind="stable")[: min(np.count_nonzero(areas), _MOST_PARTS)]:
         own = patches[ends[part] - areas[part] : ends[part]]
         farthest = (_farthest(own, floor.shape[1]) + 0.5) * size
         widest = max(widest, math.dist(*farthest))
         if widest >= apart:
-            return Starts(read_only(indices(own)), floor.shape[1], size, read_only(farthest))
+            return Starts(read_only(indices(own)), floor.shape[1], size, clearance, apart, read_only(farthest))
     found = f"they can be at most {widest:.3g} m apart" if len(patches) else "not even one fits"
     raise ModelError(
-        f"the arena has no room for two robots of radius {radius:g} m to start {apart:g} m apart: {found}. Lower "
-        f"start_distance= or radius=, or check the map's resolution, by which a cell is {grid.resolution:g} m."
+        f"the arena has no room for two robots to start {apart:g} m apart and {clearance:g} m from any wall: {found}. "
+        f"Lower start_distance= or {'radius' if clearance == radius else 'start_clearance'}=, or check the map's "
+        f"resolution, by which a cell is {grid.resolution:g} m."
     )
 
 
@@ -84,10 +90,9 @@ def _anywhere(starts: Starts, random: Stream) -> tuple[float, float]:
 
 
 @inline
-def draw_start(
-    starts: Starts, arena: Arena, radius: float, apart: float, random: Stream
-) -> tuple[float, float, float, float]:
+def draw_start(starts: Starts, arena: Arena, random: Stream) -> tuple[float, float, float, float]:
     """The x and y of one robot, then of the other."""
+    apart, radius = starts.apart, starts.clearance
     for _ in range(_MOST_DRAWS):
         x, y = _anywhere(starts, random)
         u, v = _anywhere(starts, random)

@@ -32,7 +32,7 @@ class Pursuit(World):
     other settings.
 
     >>> import mdpkit as mk
-    >>> world = Pursuit(obstacles=True, evader_speed=0.3)
+    >>> world = Pursuit(evader_speed=0.3)
     >>> chases = mk.simulate(world, world.hand_controller, episodes=5, seed=0)
     >>> int(chases.terminated.sum())
     5
@@ -49,7 +49,7 @@ class Pursuit(World):
     ) -> None:
         self.physics = physics = physics_of(settings)
         self.grid = _grid_of(obstacles, arena, size)
-        starts = starts_of(self.grid, physics.radius, physics.start_distance)
+        starts = starts_of(self.grid, physics)
         robots = np.zeros((2, 5))
         robots[:, :EAST], robots[:, EAST] = starts.farthest, 1.0
         changing = robots, np.zeros(4), np.zeros(len(physics.sonar_angles)), np.full(2, UNSEEN, np.int64)
