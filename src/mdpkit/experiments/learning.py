@@ -58,45 +58,84 @@ def learn(
     """
     if steps is None and episodes is None:
         raise ModelError("say how long to learn, with steps= or episodes=.")
-    for count, what in ((steps, "steps"), (episodes, "episodes"), (taught_episodes, "taught_episodes")):
-        check_count(count, what)
-    check_count(max_steps, "max_steps", 1)
-    if taught_episodes and teacher is None:
-        raise ModelError("taught_episodes= needs a teacher=, a function from observation to action.")
-    if teacher is not None and not taught_episodes:
-        warnings.warn("the teacher is never asked. Say for how long it acts, with taught_episodes=.", stacklevel=2)
-    world = as_world(world)
-    live = _pupil(world, agent, discount, seed, keep_experience)
-    stepper = _stepper(world, live, agent)
-    limit = max_steps or (world.max_steps if isinstance(world, World) else None)
-    guarded = limit is None and steps is None and not has_time_limit(world)
-    budget = Budget(
-        UNLIMITED if steps is None else min(live.steps + int(steps), UNLIMITED),
-        UNLIMITED if episodes is None else min(live.episodes + int(episodes), UNLIMITED),
-        max(_LONGEST_EPISODE, 100 * len(live.states)) if guarded else min(int(limit or UNLIMITED), UNLIMITED),
+    check_count(steps, "steps")
+    check_count(episodes, "episodes")
+    lesson = Lesson(
+        world,
+        agent,
+        seed=seed,
+        discount=discount,
+        teacher=teacher,
+        taught_episodes=taught_episodes,
+        max_steps=max_steps,
+        keep_experience=keep_experience,
     )
-    began, interrupted = time.perf_counter() - getattr(agent, "seconds", 0.0), False
+    live, interrupted = lesson.live, False
+    steps = None if steps is None else live.steps + int(steps)
+    episodes = None if episodes is None else live.episodes + int(episodes)
     try:
         with Progress() as progress:
-            report = _reporter(progress, live, budget)
-            if live.episodes < (taught_episodes or 0):
-                teach = chooser(teacher, lambda: live.states, live.actions, live.learner.table.random)
-                _step_by_step(
-                    stepper, live, budget._replace(episodes=min(budget.episodes, taught_episodes)), report, teach
-                )
-            if isinstance(stepper, Stepper):
-                drive(world, stepper.dynamics, stepper.random, live, budget, report)
-            else:
-                _step_by_step(stepper, live, budget, report)
+            lesson.advance(steps, episodes, _reporter(progress, live, steps or UNLIMITED, episodes or UNLIMITED))
     except KeyboardInterrupt:
         interrupted = True
         warnings.warn(f"learning was interrupted. The run holds its first {live.steps:,} steps.", stacklevel=2)
-    if guarded and (cut := np.count_nonzero((live.lengths == budget.max_steps) & ~live.terminated)):
-        message = f"{cut:,} episodes had not ended after {budget.max_steps:,} steps, and were cut. Set max_steps=."
-        warnings.warn(message, stacklevel=2)
-    live.check_finite()
-    mdp = world.mdp if isinstance(world, World) else None
-    return Run(live, stepper.bookmark(), mdp, time.perf_counter() - began, interrupted)
+    return lesson.run(last=True, interrupted=interrupted)
+
+
+class Lesson:
+    """An agent in a world, which can be advanced in stages and looked at between them."""
+
+    def __init__(
+        self,
+        world: Any,
+        agent: Agent | Knowledge,
+        *,
+        seed: int | None = None,
+        discount: float | None = None,
+        teacher: Any = None,
+        taught_episodes: int = 0,
+        max_steps: int | None = None,
+        keep_experience: bool = False,
+    ) -> None:
+        check_count(taught_episodes, "taught_episodes")
+        check_count(max_steps, "max_steps", 1)
+        if taught_episodes and teacher is None:
+            raise ModelError("taught_episodes= needs a teacher=, a function from observation to action.")
+        if teacher is not None and not taught_episodes:
+            warnings.warn("the teacher is never asked. Say for how long it acts, with taught_episodes=.", stacklevel=3)
+        self.world = world = as_world(world)
+        self.live = _pupil(world, agent, discount, seed, keep_experience)
+        self.seconds: float = getattr(agent, "seconds", 0.0)
+        self._stepper = _stepper(world, self.live, agent)
+        self._limit = max_steps or (world.max_steps if isinstance(world, World) else None)
+        self._teacher, self._taught = teacher, taught_episodes or 0
+
+    def advance(self, steps: int | None, episodes: int | None, report: Callable[[], None]) -> None:
+        """Go on until the agent has had this many steps or episodes in all."""
+        live, stepper, began = self.live, self._stepper, time.perf_counter()
+        guarded = self._limit is None and steps is None and not has_time_limit(self.world)
+        limit = max(_LONGEST_EPISODE, 100 * len(live.states)) if guarded else self._limit
+        budget = Budget(*(UNLIMITED if it is None else min(int(it), UNLIMITED) for it in (steps, episodes, limit)))
+        try:
+            if live.episodes < self._taught:
+                teach = chooser(self._teacher, lambda: live.states, live.actions, live.learner.table.random)
+                taught = budget._replace(episodes=min(budget.episodes, self._taught))
+                _step_by_step(stepper, live, taught, report, teach)
+            if isinstance(stepper, Stepper) and self.world.finite:
+                drive(self.world, stepper.dynamics, stepper.random, live, budget, report)
+            else:
+                _step_by_step(stepper, live, budget, report)
+        finally:
+            self.seconds += time.perf_counter() - began
+        if guarded and (cut := np.count_nonzero((live.lengths == budget.max_steps) & ~live.terminated)):
+            message = f"{cut:,} episodes had not ended after {budget.max_steps:,} steps, and were cut. Set max_steps=."
+            warnings.warn(message, stacklevel=3)
+
+    def run(self, *, last: bool = False, interrupted: bool = False) -> Run:
+        """What has been learnt so far. It is a copy, unless this is the `last` use of the lesson."""
+        self.live.check_finite()
+        mdp = self.world.mdp if isinstance(self.world, World) else None
+        return Run(self.live if last else revived(self.live), self._stepper.bookmark(), mdp, self.seconds, interrupted)
 
 
 def _pupil(world: Any, agent: Any, discount: float | None, seed: int | None, keep_experience: bool) -> Live:
@@ -168,12 +207,12 @@ def _stepper(world: Any, live: Live, source: object) -> Stepper | Outside:
     return kind(world, live.seed + live.steps)
 
 
-def _reporter(progress: Progress, live: Live, budget: Budget) -> Callable[[], None]:
+def _reporter(progress: Progress, live: Live, last_step: int, last_episode: int) -> Callable[[], None]:
     steps, episodes = live.steps, live.episodes
 
     def report() -> None:
-        by_steps = (live.steps - steps) / max(budget.steps - steps, 1)
-        done = max(by_steps, (live.episodes - episodes) / max(budget.episodes - episodes, 1))
+        by_steps = (live.steps - steps) / max(last_step - steps, 1)
+        done = max(by_steps, (live.episodes - episodes) / max(last_episode - episodes, 1))
         bar = ("━" * int(_BAR * done)).ljust(_BAR, "·")
         progress.show("Learning {} {:.0%}: {:,} steps, {:,} episodes", bar, done, live.steps, live.episodes)
 
