@@ -1,3 +1,6 @@
-"""A point that drives along a track."""
+"""Kochenderfer and Hayes's Corner World, on any polygonal track."""
 
-__all__: list[str] = []
+from mdpkit.worlds.corner.track import Track
+from mdpkit.worlds.corner.world import CornerWorld
+
+__all__ = ["CornerWorld", "Track"]

@@ -1,0 +1,152 @@
+"""A robot that picks a heading five times a second, and a teacher that steers it."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.foundations import randomness
+from mdpkit.foundations.arrays import Floats, read_only
+from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.randomness import Stream, normal, uniform
+from mdpkit.worlds.corner.track import TOUCH, Point, Track, first_crossing, is_inside
+from mdpkit.worlds.protocol import World
+
+_PIXELS = 400
+
+
+class Robot(NamedTuple):
+    position: Floats
+    walls: Floats
+    start: Floats
+    finish: Floats
+    stride: float
+    noise: float
+
+    def reset(self, random: Stream) -> Point:
+        share = uniform(random)
+        for axis in range(2):
+            self.position[axis] = self.start[0, axis] + share * (self.start[1, axis] - self.start[0, axis])
+        return self.position[0], self.position[1]
+
+    def step(self, action: Floats, random: Stream) -> tuple[Point, float, bool, bool]:
+        here = self.position[0], self.position[1]
+        east = self.stride * math.cos(action[0]) + self.noise * normal(random)
+        north = self.stride * math.sin(action[0]) + self.noise * normal(random)
+        there = here[0] + east, here[1] + north
+        wall, line = first_crossing(self.walls, here, there), first_crossing(self.finish, here, there)
+        finished = line <= min(1.0, wall + TOUCH)
+        share = line * (1 - TOUCH) if finished else 1.0  # so that rounding cannot carry it out of bounds
+        # From a start line that lies along a wall, a move can leave without crossing anything.
+        on_track = is_inside(self.walls, (here[0] + share * east / 2, here[1] + share * north / 2))
+        if not (on_track and (finished or wall > 1)):
+            return here, 0.0, False, False
+        self.position[0], self.position[1] = here[0] + share * east, here[1] + share * north
+        return (self.position[0], self.position[1]), 1.0 if finished else 0.0, finished, False
+
+
+class Teacher:
+    """Heads for the end of the nearest leg of the route, but with the chance `noise` in any direction.
+
+    `learn` and `simulate` draw that chance from their own seed.
+    """
+
+    def __init__(self, track: Track, stride: float, noise: float) -> None:
+        self.track, self.stride, self.noise = track, stride, noise
+        self._random = randomness.stream(0, randomness.AGENT)
+
+    def __call__(self, observation: Any) -> Floats:
+        return self.draw(observation, self._random)
+
+    def draw(self, observation: Any, random: Stream) -> Floats:
+        if uniform(random) < self.noise:
+            return np.array([math.tau * uniform(random)])
+        here = float(observation[0]), float(observation[1])
+        x, y = self._target(here)
+        return np.array([math.atan2(y - here[1], x - here[0]) % math.tau])
+
+    def _target(self, here: Point) -> Any:
+        route = self.track.route.tolist()
+        ends = sorted(zip((_distance(here, *leg) for leg in pairwise(route)), range(1, len(route)), strict=True))
+        for _, end in ends:
+            arrived = end + 1 < len(route) and math.dist(here, route[end]) < self.stride / 2
+            if not arrived and self.track.sees(here, route[end]):
+                return route[end]
+        return route[ends[0][1]]
+
+
+def _distance(point: Point, one: Point, other: Point) -> float:
+    east, north = other[0] - one[0], other[1] - one[1]
+    along = ((point[0] - one[0]) * east + (point[1] - one[1]) * north) / (east**2 + north**2 or 1.0)
+    share = min(max(along, 0.0), 1.0)
+    return math.dist(point, (one[0] + share * east, one[1] + share * north))
+
+
+class CornerWorld(World):
+    """Steer a robot from the start line to the finish line, which pays 1. A move off the track is not made.
+
+    It observes (x, y) in metres, and its action is a heading from 0 to 2π. `track` is "corner", "u", "s" or a `Track`.
+    `speed` (m/s), `frequency` (Hz), `noise` (m) and `timeout` (s) default to Kochenderfer and Hayes's figures.
+    `teacher` is a policy that acts at random with the chance `teacher_noise`.
+
+    >>> import mdpkit as mk
+    >>> world = CornerWorld()
+    >>> bool(mk.simulate(world, world.teacher, episodes=10, seed=0).terminated.all())
+    True
+    """
+
+    def __init__(
+        self,
+        track: str | Track = "corner",
+        *,
+        speed: float = 5.0,
+        frequency: float = 5.0,
+        noise: float = 0.005,
+        timeout: float = 100.0,
+        teacher_noise: float = 0.05,
+        discount: float = 0.98,
+    ) -> None:
+        from gymnasium.spaces import Box
+
+        if not isinstance(track, str | Track):
+            raise ModelError("the track must be a name, or mdpkit.worlds.Track(corners, start, finish).")
+        for what, number in {"speed": speed, "frequency": frequency, "timeout": timeout}.items():
+            if not (isinstance(number, Real) and 0 < number < math.inf):
+                raise ModelError(f"{what} must be a finite number above 0, not {number!r}.")
+        if not (isinstance(noise, Real) and 0 <= noise < math.inf):
+            raise ModelError(f"noise must be a finite number, 0 or more, not {noise!r}.")
+        if not (isinstance(teacher_noise, Real) and 0 <= teacher_noise <= 1):
+            raise ModelError(f"teacher_noise must be a number from 0 to 1, not {teacher_noise!r}.")
+        self.track = track = Track.named(track) if isinstance(track, str) else track
+        self.teacher = Teacher(track, speed / frequency, float(teacher_noise))
+        lines = map(read_only, (track.walls, track.start, track.finish))
+        super().__init__(
+            Robot(np.zeros(2), *lines, speed / frequency, float(noise)),  # type: ignore[call-arg, arg-type]
+            states=Box(track.walls.min(axis=0), track.walls.max(axis=0), dtype=np.float64),
+            actions=Box(0.0, math.tau, (1,), np.float64),
+            discount=discount,
+            max_steps=max(1, round(timeout * frequency)),
+            render=_picture,
+        )
+
+    def __repr__(self) -> str:
+        return f"<CornerWorld on a track with {len(self.track.walls) - 1} corners>"
+
+
+def _picture(robot: Robot) -> Any:
+    from PIL import Image, ImageDraw
+
+    low, span = robot.walls.min(axis=0), np.ptp(robot.walls, axis=0).max()
+
+    def pixels(points: Floats) -> list[float]:
+        return ((points - low) * 0.9 * _PIXELS / span + 0.05 * _PIXELS).ravel().tolist()  # type: ignore[no-any-return]
+
+    pen = ImageDraw.Draw(image := Image.new("RGB", (_PIXELS, _PIXELS), "gray"))
+    pen.polygon(pixels(robot.walls), "white")
+    pen.line(pixels(robot.finish), "green", 5)
+    pen.ellipse(pixels(robot.position + np.array([[-span], [span]]) / 60), "navy")
+    return np.array(image)[::-1].copy()
