@@ -54,18 +54,18 @@ def count(counts: Counts, taken: Transition, successor: int, times: float) -> No
     """Add a step so many `times`, or with -1 take it back. The counts must not be full."""
     state, action = taken.state, taken.action
     if taken.stirred and times > 0:
-        _link(counts, state, action, state, counts.tries[state, action])
+        add_link(counts, state, action, state, counts.tries[state, action])
     if counts.tries[state, action] == 0:
         place = counts.used[PAIRS]
         counts.pairs[place, STATE], counts.pairs[place, ACTION], counts.used[PAIRS] = state, action, place + 1
     counts.tries[state, action] += times
     counts.rewards[state, action] += times * taken.reward
     if taken.discount != 0:
-        _link(counts, state, action, successor, times * taken.discount)
+        add_link(counts, state, action, successor, times * taken.discount)
 
 
 @inline
-def _link(counts: Counts, state: int, action: int, successor: int, weight: float) -> None:
+def add_link(counts: Counts, state: int, action: int, successor: int, weight: float) -> None:
     links, link = counts.links, np.int64(counts.first_out[state, action])
     while link >= 0 and links[link, SUCCESSOR] != successor:
         link = np.int64(links[link, NEXT_OUT])
@@ -78,16 +78,45 @@ def _link(counts: Counts, state: int, action: int, successor: int, weight: float
     counts.weights[link] += weight
 
 
+@inline
+def forget(counts: Counts, state: int, action: int) -> None:
+    """Empty a pair, to count it afresh. Its links stay in their lists, with no weight, until they are `pruned`."""
+    counts.tries[state, action] = counts.rewards[state, action] = 0.0
+    link = np.int64(counts.first_out[state, action])
+    while link >= 0:
+        counts.weights[link] = 0.0
+        link = np.int64(counts.links[link, NEXT_OUT])
+
+
+def pruned(counts: Counts, room: int) -> Counts:
+    """Without the links that have no weight, and with spare rows for as many again and `room` more."""
+    kept = np.flatnonzero(counts.weights[: counts.used[LINKS]])
+    links, weights = np.zeros((2 * len(kept) + room, 5), np.int32), np.zeros(2 * len(kept) + room)
+    links[: len(kept)], weights[: len(kept)], counts.used[LINKS] = counts.links[kept], counts.weights[kept], len(kept)
+    counts.first_out[:] = counts.first_in[:] = -1
+    for link, (state, action, successor) in enumerate(links[: len(kept), :NEXT_OUT].tolist()):
+        links[link, NEXT_OUT], links[link, NEXT_IN] = counts.first_out[state, action], counts.first_in[successor]
+        counts.first_out[state, action] = counts.first_in[successor] = link
+    return counts._replace(links=links, weights=weights)
+
+
 def check_counts(counts: Counts) -> None:
+    check_links(counts)
     (n_pairs, n_links), (n_states, n_actions) = counts.used, counts.tries.shape
-    require(0 <= n_pairs <= len(counts.pairs) > 0 and 0 <= n_links <= len(counts.links), "counts")
-    require(len(counts.links) == len(counts.weights) > 0 and (counts.tries >= 0).all(), "counts")
+    require(0 <= n_pairs <= len(counts.pairs) > 0, "counts")
     pairs, links = counts.pairs[:n_pairs], counts.links[:n_links]
     require(((pairs >= 0) & (pairs < [n_states, n_actions])).all(), "counts")
-    require(((links[:, :NEXT_OUT] >= 0) & (links[:, :NEXT_OUT] < [n_states, n_actions, n_states])).all(), "counts")
-    require((counts.tries[links[:, STATE], links[:, ACTION]] > 0).all() and (counts.weights >= 0).all(), "counts")
+    require((counts.tries[links[:, STATE], links[:, ACTION]] > 0).all(), "counts")
     require(n_pairs == np.count_nonzero(counts.tries) == len(np.unique(pairs, axis=0)), "counts")
     require((counts.tries[pairs[:, STATE], pairs[:, ACTION]] > 0).all(), "counts")
+
+
+def check_links(counts: Counts) -> None:
+    n_links, (n_states, n_actions) = counts.used[LINKS], counts.tries.shape
+    require(0 <= n_links <= len(counts.links) == len(counts.weights) > 0, "counts")
+    require((counts.tries >= 0).all() and (counts.weights >= 0).all(), "counts")
+    links = counts.links[:n_links]
+    require(((links[:, :NEXT_OUT] >= 0) & (links[:, :NEXT_OUT] < [n_states, n_actions, n_states])).all(), "counts")
     # A link leads only to an older one, so every list ends.
     require(((links[:, NEXT_OUT:] >= -1) & (links[:, NEXT_OUT:] < np.arange(n_links)[:, None])).all(), "counts")
     require(all(((first >= -1) & (first < n_links)).all() for first in (counts.first_out, counts.first_in)), "counts")
