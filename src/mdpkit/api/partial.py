@@ -1,3 +1,7 @@
-"""The public names of partly observed worlds."""
+"""The public names for worlds that are only partly observed."""
 
-__all__: list[str] = []
+from mdpkit.worlds.partial.aliasing import aliasing
+from mdpkit.worlds.partial.scoring import MemorylessScore
+from mdpkit.worlds.partial.search import BestMemoryless, best_memoryless
+
+__all__ = ["BestMemoryless", "MemorylessScore", "aliasing", "best_memoryless"]

@@ -147,18 +147,27 @@ def _idle_states(mdp: MDP) -> Mask:
     return np.bincount(store.state[~stays & np.isfinite(store.reward)], minlength=mdp.n_states) == 0  # type: ignore[no-any-return]
 
 
+def episode_ends(mdp: MDP) -> tuple[Mask, Floats | None]:
+    """The states in which there is nothing to do, and what each state is worth as an end."""
+    store, value = mdp.store, mdp.store.terminal_value
+    terminal = np.bincount(store.state[np.isfinite(store.reward)], minlength=mdp.n_states) == 0
+    if (ruined := terminal & ~store.terminal).any():
+        value = np.where(ruined, -mdp.sign * np.inf, 0.0 if value is None else value)
+    idle = _idle_states(mdp)
+    return idle if mdp.start[~idle].any() else terminal, value
+
+
+def episode_limit(mdp: MDP) -> int:
+    """Where to cut the episodes of a model in which one trap could swallow the rest of a run."""
+    return max(1000, 20 * mdp.n_states)
+
+
 def from_model(mdp: MDP) -> World:
     """The model as a world to learn in. Episodes start where there is something to do."""
     store, n_actions = mdp.store, mdp.n_actions
     if mdp.n_states * n_actions > MOST_PAIRS:
         raise ModelError(f"{mdp!r} has more than {MOST_PAIRS:,} pairs of state and action. Use mdpkit.solve.")
-    available = np.isfinite(store.reward)
-    terminal = np.bincount(store.state[available], minlength=mdp.n_states) == 0
-    value = store.terminal_value
-    if (ruined := terminal & ~store.terminal).any():
-        value = np.where(ruined, -mdp.sign * np.inf, 0.0 if value is None else value)
-    if mdp.start[~(idle := _idle_states(mdp))].any():
-        terminal = idle
+    available, (terminal, value) = np.isfinite(store.reward), episode_ends(mdp)
     if not mdp.start[~terminal].any():
         raise ModelError("every episode of this model starts in a terminal state. Give another start=.")
     by_choice = _sampler(mdp, np.where(terminal, 0.0, mdp.start), terminal, value)
@@ -175,6 +184,6 @@ def from_model(mdp: MDP) -> World:
     world = World(dynamics, states=mdp.states, actions=mdp.actions, discount=mdp.discount, minimize=mdp.minimize)
     world.mdp = mdp
     if not (by_choice.stops.any() and _can_always_end(mdp, by_choice, available)):
-        world.max_steps = max(1000, 20 * mdp.n_states)  # or one trap would swallow the rest of a run
+        world.max_steps = episode_limit(mdp)
     world.masked = not (dynamics.first < dynamics.last).reshape(-1, n_actions)[~terminal].all()
     return world

@@ -1,0 +1,71 @@
+"""Oracles that an agent may consult. Crook and Hayes, Could Active Perception Aid Navigation of Partially Observable
+Grid Worlds? (2003)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mdpkit.foundations.arrays import Integers
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.names import Names
+from mdpkit.model.policies import actions_of, as_policy
+from mdpkit.solvers.solving import solve
+from mdpkit.worlds.partial.observing import joint_of
+from mdpkit.worlds.partial.queries import Answers, with_guide, with_queries
+from mdpkit.worlds.partial.world import PartialWorld
+
+ASK_STATE, ASK_ACTION = "ask state", "ask action"
+
+
+def _answers(tag: str, names: Names, told: Integers) -> Answers:
+    used, given = np.unique(told, return_inverse=True)
+    return Answers([(tag, names[at]) for at in used.tolist()], given)
+
+
+class StateOracle(PartialWorld):
+    """Adds the action "ask state". It costs `price` and moves nothing, and the next observation is `("state", name)`.
+
+    What follows is discounted as after a step of this `duration`. With 0, asking cannot be used to put costs off.
+
+    >>> import mdpkit as mk
+    >>> StateOracle(mk.worlds.SuttonGrid(), price=0.5).actions
+    ['up', 'right', 'down', 'left', 'ask state']
+    """
+
+    def __init__(self, world: Any, price: float = 1.0, *, duration: float = 1.0) -> None:
+        joint = joint_of(world)
+        answers = _answers("state", joint.underlying.states, joint.origin[~joint.mdp.terminal])
+        self._show(with_queries(joint, {ASK_STATE: answers}, price, duration))
+
+
+class ActionOracle(PartialWorld):
+    """Adds the action "ask action", which takes the optimal action and costs `price` on top of it.
+
+    With `carry_out=False` it only takes `duration` and costs `price`, and the next observation is `("advice", action)`.
+    `advice` is any deterministic policy of the underlying model, to give in the place of the optimal one.
+
+    >>> import mdpkit as mk
+    >>> ActionOracle(mk.worlds.SuttonGrid()).evaluate(lambda observation: "ask action").total_steps
+    404.0
+    """
+
+    def __init__(
+        self, world: Any, price: float = 1.0, *, carry_out: bool = True, advice: Any = None, duration: float = 1.0
+    ) -> None:
+        if carry_out and duration != 1:
+            raise ModelError("advice that is carried out takes as long as its move. Leave out duration=.")
+        joint = joint_of(world)
+        mdp, live = joint.underlying, ~joint.mdp.terminal
+        policy = as_policy(mdp, solve(mdp) if advice is None else advice)
+        if policy.weight is not None:
+            raise ModelError("the advice is random. Give a policy with one action for each state.")
+        action = actions_of(mdp, policy.choice)[joint.origin]
+        if carry_out:
+            advised = np.flatnonzero(joint.mdp.store.action == action[joint.owner])
+            self._show(with_guide(joint, ASK_ACTION, advised, price))
+        else:
+            self._show(
+                with_queries(joint, {ASK_ACTION: _answers("advice", mdp.actions, action[live])}, price, duration)
+            )

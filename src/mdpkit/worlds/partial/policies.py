@@ -1,0 +1,66 @@
+"""A policy on observations, in any of the forms that users give it, as choices of a joint model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mdpkit.foundations.arrays import Floats, Mask, floats, indices, offsets
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
+from mdpkit.model.policies import as_policy
+from mdpkit.model.storage import Rows, Store
+from mdpkit.worlds.partial.joint import Joint, ObservationNames
+
+
+def _menu(joint: Joint, covered: Mask) -> MDP:
+    """A model of nothing but the actions that the `covered` observations offer, against which to read a policy."""
+    offered = joint.offered & covered[:, None]
+    action = indices(np.nonzero(offered)[1])
+    rows = Rows(np.array([0, 1], np.uint32), np.zeros(1, np.uint32), np.ones(1))
+    store = Store(offsets(offered.sum(axis=1)), action, np.zeros(len(action)), np.zeros_like(action), rows)
+    return MDP(ObservationNames(joint.names.items), joint.mdp.actions, store)
+
+
+class PolicyReader:
+    def __init__(self, joint: Joint) -> None:
+        self.joint, self.menu = joint, _menu(joint, np.ones(len(joint.names), bool))
+        place = np.cumsum(joint.offered).reshape(joint.offered.shape) - 1
+        self.entry = place[joint.seen[joint.owner], joint.mdp.store.action]  # by choice: its choice in the menu
+
+    def weights(self, policy: Any) -> Floats:
+        """The probability of each choice."""
+        self._check_source(policy)
+        joint, covered = self.joint, np.ones(len(self.joint.names), bool)
+        if hasattr(policy, "to_dict") and getattr(policy, "ndim", 0) == 1:
+            policy = policy.to_dict()
+        if isinstance(policy, Mapping):
+            covered = np.array([policy.get(name) is not None for name in joint.names])
+        elif isinstance(policy, np.ndarray) and policy.shape == covered.shape:
+            covered = policy != -1
+        offering = self.menu if covered.all() else _menu(joint, covered)
+        choice, weight = as_policy(offering, policy)
+        if weight is None:
+            weight = np.bincount(choice[choice >= 0], minlength=len(offering.store.row)).astype(float)
+        if offering is self.menu:
+            return floats(weight[self.entry])
+        whole = np.zeros(len(self.menu.store.row))
+        whole[covered[self.menu.store.state]] = weight
+        for state in np.flatnonzero(joint.reached(whole[self.entry] > 0) & ~covered[joint.seen] & ~joint.mdp.terminal):
+            name = joint.names[joint.seen[state]]
+            raise ModelError(f"the policy has no action for the observation {name!r}, which an episode can reach.")
+        return floats(whole[self.entry])
+
+    def _check_source(self, policy: Any) -> None:
+        """States and observations may have the same names, so a match of names proves nothing."""
+        if getattr(policy, "mdp", None) is not None:
+            raise ModelError(
+                f"{policy!r} needs to know the state, and this world shows only observations. Score it on "
+                "world.underlying, or give a dict or function of the observations."
+            )
+        known, names = getattr(policy, "states", None), self.menu.states
+        if isinstance(known, Names) and known != names and known.items != range(len(names)):
+            raise ModelError(f"{policy!r} was learnt with other observations than this world has.")

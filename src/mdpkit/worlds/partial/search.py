@@ -1,0 +1,198 @@
+"""The best deterministic memoryless policy, by branch and bound."""
+
+from __future__ import annotations
+
+import dataclasses
+import heapq
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdpkit.foundations.arrays import Floats, Integers, floats
+from mdpkit.foundations.errors import ModelError, check_count, check_positive
+from mdpkit.foundations.progress import Progress
+from mdpkit.worlds.partial.bounds import FREE, Relaxation
+from mdpkit.worlds.partial.joint import Joint
+from mdpkit.worlds.partial.observing import joint_of
+from mdpkit.worlds.partial.policies import PolicyReader
+from mdpkit.worlds.partial.scoring import MemorylessScore
+
+_USUAL_WORK = 2_000_000_000  # entries read: a few seconds
+_WORK_OF_A_SCORE = 1_000_000, 100  # at least, and for each entry of the model
+_FIRST_POLISH = 20  # branchings
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BestMemoryless(Mapping[Any, Any]):
+    """A dict from observations to actions, and how good it is. No deterministic memoryless policy beats `bound`."""
+
+    policy: dict[Any, Any]
+    score: MemorylessScore
+    bound: float
+    gap: float  # between `start_value` and `bound`; 0 if the search was complete
+    nodes: int  # the subproblems that were split
+
+    @property
+    def start_value(self) -> float:
+        return self.score.start_value
+
+    def __getitem__(self, observation: Any) -> Any:
+        return self.policy[observation]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.policy)
+
+    def __len__(self) -> int:
+        return len(self.policy)
+
+    def __repr__(self) -> str:
+        proof = f"a gap of {self.gap:.3g} is left" if self.gap else "proven best"
+        return f"<BestMemoryless: start value {self.start_value:.8g}, {proof} after {self.nodes:,} nodes>"
+
+
+def best_memoryless(
+    world: Any,
+    *,
+    discount: float | None = None,
+    max_nodes: int | None = None,
+    seconds: float | None = None,
+    initial: Any = None,
+) -> BestMemoryless:
+    """Search for the policy with one action for each observation that has the best value at the start.
+
+    The search is exact, and may take exponentially long. It stops after `max_nodes` or `seconds`, by default after a
+    fixed amount of work that takes a few seconds, or on Ctrl-C. It then returns its best, with the `gap` that is left.
+    `initial` is a policy to beat, such as a run. `discount` replaces the world's.
+
+    >>> import mdpkit as mk
+    >>> best = best_memoryless(mk.worlds.SuttonGrid())
+    >>> best.score.total_steps, best.gap
+    (416.0, 0.0)
+    """
+    check_count(max_nodes, "max_nodes")
+    check_positive(seconds, "seconds")
+    deadline, joint = time.perf_counter() + (seconds or np.inf), joint_of(world)
+    if discount is not None:
+        joint = dataclasses.replace(joint, mdp=joint.mdp.replace(discount=discount))
+    most_work = _USUAL_WORK if max_nodes is None and seconds is None else np.inf
+    with np.errstate(invalid="ignore"), Progress() as progress:
+        search = _Search(joint, np.inf if max_nodes is None else max_nodes, most_work, deadline)
+        if initial is not None:
+            search.consider(_actions(joint, initial))
+        try:
+            while search.waiting and not search.is_spent():
+                search.dive()
+                progress.show("Searching: {:,} nodes, a gap of {:.3g}", search.nodes, search.bound - search.value)
+        except KeyboardInterrupt:
+            warnings.warn("the search was interrupted. The result is the best so far.", stacklevel=2)
+    live = np.flatnonzero(joint.decides).tolist()
+    policy = {joint.names[seen]: joint.mdp.actions[search.best[seen]] for seen in live}
+    gap = search.bound - search.value if search.bound > search.value else 0.0
+    return BestMemoryless(policy, search.scored(search.best), joint.mdp.sign * search.bound + 0.0, gap, search.nodes)
+
+
+def _actions(joint: Joint, policy: Any) -> Integers:
+    weight, actions = PolicyReader(joint).weights(policy), joint.offered.argmax(axis=1)
+    if ((weight > 0) & (weight < 1)).any():
+        raise ModelError("initial= is a random policy. Give one with one action for each observation.")
+    actions[joint.seen[joint.owner[weight > 0]]] = joint.mdp.store.action[weight > 0]
+    return actions  # type: ignore[no-any-return]
+
+
+class _Search:
+    """A subproblem fixes the actions of some observations. The one with the best bound is dived into next."""
+
+    def __init__(self, joint: Joint, most_nodes: float, most_work: float, deadline: float) -> None:
+        self.joint, self.relaxed, self.limits = joint, Relaxation(joint), (most_nodes, most_work, deadline)
+        root, free = self.relaxed.root, np.full(len(joint.names), FREE, np.int32)
+        self.waiting: list[tuple[float, int, Integers, Floats]] = [(-self.relaxed.at_start(root), 0, free, root)]
+        self.nodes, self.added, self.polish_at, self.polished = 0, 0, _FIRST_POLISH, -np.inf
+        self.held = -np.inf  # the bound on what has been taken from `waiting` and not yet dealt with
+        self.best, self.value = self.relaxed.regrets(root, free).argmin(axis=1), -np.inf
+        self.consider(self.best)
+
+    @property
+    def floor(self) -> float:
+        """What a subproblem's bound must pass to be worth a look."""
+        return self.value + self.relaxed.tolerance
+
+    @property
+    def bound(self) -> float:
+        highest = max(self.held, -self.waiting[0][0] if self.waiting else -np.inf)
+        return float(highest) if highest > self.floor else self.value
+
+    def is_spent(self) -> bool:
+        used = self.nodes, self.relaxed.work, time.perf_counter()
+        return any(spent >= limit for spent, limit in zip(used, self.limits, strict=True))
+
+    def scored(self, actions: Integers) -> MemorylessScore:
+        return MemorylessScore(self.joint, floats(self.relaxed.taken(actions)))
+
+    def consider(self, actions: Integers) -> None:
+        self.relaxed.work += _WORK_OF_A_SCORE[0] + _WORK_OF_A_SCORE[1] * self.relaxed.size
+        value = self.joint.mdp.sign * self.scored(actions).start_value
+        if value > self.value:
+            self.best, self.value = actions, value
+
+    def dive(self) -> None:
+        self.held = -self.waiting[0][0]
+        _, _, fixed, values = heapq.heappop(self.waiting)
+        while self.held > self.floor:
+            if self.is_spent():
+                self.consider(np.where(fixed == FREE, self.relaxed.regrets(values, fixed).argmin(axis=1), fixed))
+                return
+            children = self._split(fixed, values)
+            for child in children[1:]:
+                heapq.heappush(self.waiting, child)
+            if not children:
+                break
+            negated, _, fixed, values = children[0]
+            self.held = -negated
+        self.held = -np.inf
+        if self.waiting and -self.waiting[0][0] <= self.floor:
+            self.waiting.clear()
+        if self.waiting and self.nodes >= self.polish_at and self.value > self.polished:
+            self._polish()
+
+    def _split(self, fixed: Integers, values: Floats) -> list[tuple[float, int, Integers, Floats]]:
+        """Fix the observation whose states disagree the most, in each way. The best comes first."""
+        relaxed, joint = self.relaxed, self.joint
+        regrets = relaxed.regrets(values, fixed)
+        conflict = np.where((fixed == FREE) & joint.decides, regrets.min(axis=1), -np.inf)
+        if conflict.max() <= relaxed.tolerance:
+            self.consider(np.where(fixed == FREE, regrets.argmin(axis=1), fixed))
+            next_free = np.zeros(len(fixed), bool)
+            next_free[joint.seen[joint.reached(relaxed.taken(fixed)) & ~joint.mdp.terminal]] = True
+            if self.held <= self.floor or not (next_free & (fixed == FREE)).any():
+                return []
+            conflict[~next_free] = -np.inf
+        seen = int(conflict.argmax())
+        actions = np.flatnonzero(joint.offered[seen])
+        columns = np.tile(fixed[:, None], len(actions))
+        columns[seen] = actions
+        bounds = relaxed.tightened(values, columns, self.floor)
+        children = []
+        for bound, child, own in zip(relaxed.at_start(bounds), columns.T, bounds.T, strict=True):
+            if bound > self.floor:
+                self.added += 1
+                children.append((-bound, -self.added, child.copy(), own.copy()))
+        self.nodes += 1
+        return sorted(children)
+
+    def _polish(self) -> None:
+        """Change one action at a time while that helps. A better policy in hand cuts off more of the search."""
+        before = -np.inf
+        while self.value > before + self.relaxed.tolerance and not self.is_spent():
+            before = self.value
+            values = self.relaxed.tightened(self.relaxed.root, self.best[:, None], -np.inf)[:, 0]
+            regrets = self.relaxed.regrets(values, self.best)
+            for place in np.argsort(regrets, axis=None, kind="stable")[: np.count_nonzero(regrets < 0)].tolist():
+                if not self.is_spent():
+                    changed = self.best.copy()
+                    changed[place // regrets.shape[1]] = place % regrets.shape[1]
+                    self.consider(changed)
+        self.polished, self.polish_at = self.value, 2 * self.nodes

@@ -1,0 +1,96 @@
+"""The parts put together, on any model and on Sutton's grid."""
+
+from __future__ import annotations
+
+import dataclasses
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mdpkit.foundations.errors import ModelError, check_count, suggest
+from mdpkit.model.grid import FREE, WALL, Grid
+from mdpkit.model.mdp import MDP
+from mdpkit.worlds.partial.joint import Joint
+from mdpkit.worlds.partial.looking import Looking
+from mdpkit.worlds.partial.memory import Memory
+from mdpkit.worlds.partial.observing import Observed
+from mdpkit.worlds.partial.oracles import ActionOracle, StateOracle
+from mdpkit.worlds.partial.world import PartialWorld
+
+ORACLES = ("state", "action", "advice")
+
+
+def partly_observed(
+    mdp: Any, *, oracle: str | None = None, price: float | None = None, look: bool = False, memory: int = 0
+) -> PartialWorld:
+    """`Observed(mdp)`, then `Looking`, an oracle and a `Memory` if they are asked for.
+
+    `oracle` is "state", "action", or "advice" for an action oracle whose advice is only observed. `price` is that of a
+    consultation or a look, and 1 by default.
+
+    >>> import mdpkit as mk
+    >>> partly_observed(mk.Grid.parse("G...."), oracle="state")
+    <StateOracle: 7 observations of 5 states, 5 actions>
+    """
+    if oracle is not None and oracle not in ORACLES:
+        raise ModelError(f"there is no oracle {oracle!r}. {suggest(oracle, ORACLES)}")
+    if price is not None and oracle is None and not look:
+        raise ModelError("a price is paid for consulting or looking. Add an oracle or looks, or leave it out.")
+    check_count(memory, "memory")
+    price = 1.0 if price is None else price
+    world: PartialWorld = Looking(Observed(mdp), price) if look else Observed(mdp)
+    if oracle is not None:
+        world = (
+            StateOracle(world, price) if oracle == "state" else ActionOracle(world, price, carry_out=oracle == "action")
+        )
+    return Memory(world, memory) if memory else world
+
+
+class SuttonGrid(PartialWorld):
+    """Sutton's grid as Crook and Hayes used it: 46 starts, seen through `eight_neighbours`.
+
+    An action pays 0 if it reaches the goal and -1 otherwise. So advice that is carried out has no `price` on top of its
+    move, unless one is given. The options are those of `partly_observed`. `grid` is another map for the same task.
+
+    >>> SuttonGrid(oracle="state")
+    <SuttonGrid: 77 observations of 47 states, 5 actions>
+    """
+
+    def __init__(
+        self,
+        oracle: str | None = None,
+        *,
+        price: float | None = None,
+        look: bool = False,
+        memory: int = 0,
+        grid: Grid | None = None,
+        discount: float = 0.9,
+    ) -> None:
+        if price is None and oracle == "action" and not look:
+            price = 0.0
+        mdp = _task(_sutton() if grid is None else grid, discount)
+        self._parts = parts = partly_observed(mdp, oracle=oracle, price=price, look=look, memory=memory)
+        self._wrap(parts.dynamics, parts.states, parts)
+        self.underlying = mdp
+
+    @cached_property
+    def joint(self) -> Joint:
+        return self._parts.joint
+
+
+def _sutton() -> Grid:
+    free, goals = np.ones((6, 9), bool), np.zeros((6, 9), bool)
+    free[1:4, 2] = free[4, 5] = free[0:3, 7] = False
+    goals[0, 8] = True
+    return Grid(np.where(free, FREE, WALL).astype(np.int8), free, goals=goals)
+
+
+def _task(grid: Grid, discount: float) -> MDP:
+    """To get to a goal from every cell that can."""
+    if not isinstance(grid, Grid):
+        raise ModelError(f"grid= is {grid!r}. Give a Grid, from Grid.read or Grid.parse.")
+    mdp = dataclasses.replace(grid, starts=None).mdp(step_reward=-1, discount=discount)
+    store = mdp.store
+    arrives = mdp.labels.get("goal", mdp.terminal)[store.rows.successor[store.row]]
+    return dataclasses.replace(mdp, store=dataclasses.replace(store, reward=store.reward + arrives))
