@@ -3,8 +3,9 @@
 import dataclasses
 from typing import Annotated
 
-from mdpkit.cli import output, questions
+from mdpkit.cli import output, partial, questions
 from mdpkit.cli.options import POLICY, Criterion, Json, Out, Reading, Report, Source, Target, argument, showing, solving
+from mdpkit.cli.sources import is_world
 from mdpkit.foundations.errors import ModelError
 
 
@@ -30,6 +31,10 @@ def evaluate(
     *sources, named = source, *rest
     output.check_out(out, [*sources, named, *(criterion.terminal_values or [])])
     output.check_report(report, [*sources, named])
+    if is_world(source, reading):
+        unused = vars(criterion) | {"loss": loss, "visits": visits, "long_run": long_run, "sweeps": sweeps}
+        world = partial.world_of(sources, reading, target, unused | {"tolerance": None}, out)
+        return partial.evaluate(world, source, named, criterion.tolerance, json, out, report)
     models = [questions.asked(source, reading, target) for source in sources]
     policy = questions.policy(named, models)
     if criterion.horizon is None:

@@ -24,6 +24,7 @@ def argument(metavar: str, text: str) -> Any:
 
 _model, _table, _map = partial(option, "Model"), partial(option, "Tables"), partial(option, "Maps")
 asking, solving, showing = partial(option, "Question"), partial(option, "Solver"), partial(option, "Output")
+_seeing = partial(option, "Partial observation")
 Texts = list[str] | None
 
 SOURCE = "A model or map file, gym:ID, or a built-in name such as forest."
@@ -83,6 +84,17 @@ class MapOptions:
 
 
 @dataclass(frozen=True)
+class Perception:
+    observed: Annotated[
+        bool | None, _seeing(None, "See only a POMDP's observations, or a map's eight neighbours.", "--observed")
+    ] = None
+    oracle: Annotated[str | None, _seeing("KIND", "And consult an oracle: state, action, or advice.")] = None
+    look: Annotated[bool | None, _seeing(None, "And look up, right, down or left.", "--look")] = None
+    price: Annotated[float | None, _seeing("X", "Of a consultation or a look. Default: 1.")] = None
+    memory: Annotated[int | None, _seeing("K", "And remember this many observations and actions.")] = None
+
+
+@dataclass(frozen=True)
 class Reading:
     """All that says how to read a SOURCE."""
 
@@ -90,6 +102,7 @@ class Reading:
     source: SourceOptions
     table: TableOptions
     map: MapOptions
+    perception: Perception
 
 
 @dataclass(frozen=True)

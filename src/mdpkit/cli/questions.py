@@ -51,6 +51,13 @@ def aimed(build: Callable[[ModelOptions], MDP], options: ModelOptions, target: T
 
 def world(source: str, reading: Reading, target: Target, bins: str | None) -> World:
     """What to take steps in."""
+    if sources.is_world(source, reading):
+        built = sources.world(source, reading, target, lambda plain: asked(source, plain, target))
+        if bins is None:
+            return World(built, None)
+        from mdpkit.worlds.binning import Binned
+
+        return World(Binned(built, parsing.literal(bins)), None)
     if not source.startswith(sources.GYM):
         if bins is not None:
             raise ModelError("--bins cuts up the observations of a Gymnasium environment. Leave it out.")
@@ -98,6 +105,13 @@ def values(texts: list[str] | None, option: str, mdp: MDP) -> Any:
     if None in found.values():
         raise ModelError(f"{option} takes one number, one file, or STATE=VALUE for each state.")
     return found
+
+
+def readers(stepped: Any, mdp: MDP | None) -> list[MDP]:
+    """The model, if there is one, whose names a table's policy is read by."""
+    if getattr(stepped, "underlying", None) is not None:
+        return [stepped.reader.menu]
+    return [] if mdp is None else [mdp]
 
 
 def policy(text: str, models: list[MDP]) -> Any:

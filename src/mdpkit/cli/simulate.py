@@ -53,7 +53,7 @@ def simulate(
     if mdp is not None:
         followed = api.solve(mdp, horizon=horizon) if policy is None else questions.policy(policy, [mdp])
     elif policy is not None:
-        followed = questions.policy(policy, [])
+        followed = questions.policy(policy, [] if policy.lower().endswith(".npz") else questions.readers(world, mdp))
     else:
         raise ModelError(f"{source} has no model to solve. Give a POLICY: 'random', or an .npz file from learn.")
     own = getattr(followed, "horizon", None)

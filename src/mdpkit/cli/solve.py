@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any
 
-from mdpkit.cli import output, questions
+from mdpkit.cli import output, partial, questions
 from mdpkit.cli.options import SOURCE, Criterion, Json, Out, Reading, Report, Target, Texts, argument, solving
+from mdpkit.cli.sources import is_world
 from mdpkit.foundations.errors import ModelError, suggest
 
 _METHODS = "value-iteration, gauss-seidel, policy-iteration, modified-policy-iteration or linear-program."
@@ -29,6 +30,10 @@ def solve(
 
     output.check_out(out, [*sources, *(criterion.terminal_values or [])])
     output.check_report(report, sources)
+    if is_world(sources[0], reading):
+        unused = vars(criterion) | {"method": method, "stop_at_change": stop_at_change, "initial": initial}
+        world = partial.world_of(sources, reading, target, unused, out)
+        return partial.solve(world, sources[0], max_iterations, json, out, report)
     chosen = _method(method, stop_at_change)
     if initial and (criterion.horizon is not None or len(sources) > 1):
         raise ModelError("a horizon is solved exactly, from --terminal-values. Leave out --initial.")

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mdpkit.cli import parsing
 from mdpkit.cli.declaring import given
-from mdpkit.cli.options import ModelOptions, Reading, TableOptions
+from mdpkit.cli.options import ModelOptions, Perception, Reading, TableOptions, Target
 from mdpkit.foundations.errors import ModelError, nearest
 
 if TYPE_CHECKING:
@@ -20,12 +21,16 @@ if TYPE_CHECKING:
     from mdpkit.model.names import Names
 
 GYM = "gym:"
+_WORLDS = {"sutton-grid": "SuttonGrid", "pursuit": "Pursuit", "corner": "CornerWorld"}
 
 
 def model(source: str, reading: Reading) -> MDP:
     from mdpkit.formats.archive.models import adjust
     from mdpkit.model.environments import from_gymnasium
 
+    if is_world(source, reading):
+        what = source if _world_name(source) else "a partly observed source"
+        raise ModelError(f"{what} is a world to act in, and this needs a fully observed model.")
     if source.startswith(GYM):
         env = environment(source, reading)
         return with_settings(lambda **settings: from_gymnasium(env, **settings), reading.model)
@@ -33,6 +38,33 @@ def model(source: str, reading: Reading) -> MDP:
         return _from_file(Path(source).expanduser(), reading)
     mdp = _built_in(source, reading)
     return with_settings(lambda **settings: adjust(mdp, **settings), reading.model)
+
+
+def is_world(source: str, reading: Reading) -> bool:
+    """Whether it is a compiled world that is no `MDP`."""
+    return bool(_world_name(source) or given(reading.perception))
+
+
+def _world_name(source: str) -> str | None:
+    return _WORLDS.get(source.lower().replace("_", "-"))
+
+
+def world(source: str, reading: Reading, target: Target, build_model: Callable[[Reading], MDP]) -> Any:
+    """A built-in world, or the model of any other source as its `Perception` says."""
+    from mdpkit import worlds
+
+    seeing = {key: value for key, value in given(reading.perception).items() if key != "observed"}
+    if (name := _world_name(source)) is None:
+        mdp = build_model(dataclasses.replace(reading, perception=Perception()))
+        if mdp.grid is None and mdp.observations is None:
+            raise ModelError(f"{source} is neither a map nor a POMDP, so nothing says what an agent would observe.")
+        return worlds.partly_observed(mdp, **seeing)
+    kind, values = getattr(worlds, name), _parameters(f"{source} is a built-in world", reading)
+    own = {key: value for key, value in (seeing | given(reading.model)).items() if key in _keywords(kind)}
+    for key in sorted((given(target, reading.model) | seeing).keys() - own.keys() - {"discount", "memory"}):
+        raise ModelError(f"{source} is a built-in world, which has no option --{key}. Leave it out.")
+    built = _called(source, kind, values | own)
+    return worlds.Memory(built, seeing["memory"]) if seeing.get("memory") and "memory" not in own else built
 
 
 def is_file(source: str) -> bool:
@@ -153,14 +185,22 @@ def _built_in(source: str, reading: Reading) -> MDP:
 
     name = source.lower().replace("-", "_")
     if name not in textbook.__all__:
-        raise ModelError(f"there is no built-in model {source!r}. {_hint(source, textbook.__all__)}")
-    build, values = getattr(textbook, name), _parameters(f"{source} is a built-in model", reading)
-    known = inspect.signature(build).parameters
-    for key in sorted(values.keys() - known.keys()):
-        raise ModelError(f"{source} has no parameter {key!r}. It has {', '.join(known)}.")
+        raise ModelError(f"there is no built-in model {source!r}. {_hint(source, [*textbook.__all__, *_WORLDS])}")
+    return _called(source, getattr(textbook, name), _parameters(f"{source} is a built-in model", reading))  # type: ignore[no-any-return]
+
+
+def _keywords(build: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(build).parameters
+
+
+def _called(source: str, build: Any, values: dict[str, Any]) -> Any:
+    known = _keywords(build)
+    if not any(part.kind is part.VAR_KEYWORD for part in known.values()):  # or else it checks its own
+        for key in sorted(values.keys() - known.keys()):
+            raise ModelError(f"{source} has no parameter {key!r}. It has {', '.join(known)}.")
     parsing.check_kinds(values, build)
     try:
-        return build(**values)  # type: ignore[no-any-return]
+        return build(**values)
     except (TypeError, ValueError, OverflowError) as error:
         raise ModelError(f"cannot build {source} with {values}: {error}") from None
 

@@ -63,6 +63,8 @@ class Joint:
     names: Names  # of the observations
     moves: Mask  # by action: whether it is a physical step
     consults: Mask  # by action: whether it asks or looks
+    advice: Integers | None = None  # by underlying state: the move of the action that both asks and moves
+    is_noisy: bool = False
 
     @cached_property
     def owner(self) -> Indices:
@@ -79,7 +81,7 @@ class Joint:
     @cached_property
     def decides(self) -> Mask:
         """By observation: whether it needs an action."""
-        return np.count_nonzero(self.offered, axis=1) > 0
+        return np.bincount(self.seen[self.owner], minlength=len(self.names)).astype(bool)
 
     @cached_property
     def is_certain(self) -> bool:

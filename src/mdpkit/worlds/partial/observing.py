@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from typing import Any
 
@@ -136,4 +137,4 @@ def _noisy(joint: Joint, sensor: Observations, stride: int, at_start: Integers) 
     rows = Rows(first_reading[first], indices(state[:count]), chance[:count])
     start = np.bincount(state[count:], chance[count:], len(pairs)).astype(float)
     refined = joint.refined(former, row[spread(store.first_choice, former)[1]], rows, outcome[entry[:count]], start)
-    return refined.showing(seen[pairs], sensor.names)
+    return dataclasses.replace(refined.showing(seen[pairs], sensor.names), is_noisy=True)

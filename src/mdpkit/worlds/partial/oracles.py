@@ -61,11 +61,9 @@ class ActionOracle(PartialWorld):
         policy = as_policy(mdp, solve(mdp) if advice is None else advice)
         if policy.weight is not None:
             raise ModelError("the advice is random. Give a policy with one action for each state.")
-        action = actions_of(mdp, policy.choice)[joint.origin]
+        action = actions_of(mdp, policy.choice)
         if carry_out:
-            advised = np.flatnonzero(joint.mdp.store.action == action[joint.owner])
-            self._show(with_guide(joint, ASK_ACTION, advised, price))
+            self._show(with_guide(joint, ASK_ACTION, action, price))
         else:
-            self._show(
-                with_queries(joint, {ASK_ACTION: _answers("advice", mdp.actions, action[live])}, price, duration)
-            )
+            answers = _answers("advice", mdp.actions, action[joint.origin[live]])
+            self._show(with_queries(joint, {ASK_ACTION: answers}, price, duration))

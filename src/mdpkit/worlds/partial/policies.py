@@ -22,7 +22,7 @@ def _menu(joint: Joint, covered: Mask) -> MDP:
     action = indices(np.nonzero(offered)[1])
     rows = Rows(np.array([0, 1], np.uint32), np.zeros(1, np.uint32), np.ones(1))
     store = Store(offsets(offered.sum(axis=1)), action, np.zeros(len(action)), np.zeros_like(action), rows)
-    return MDP(ObservationNames(joint.names.items), joint.mdp.actions, store)
+    return MDP(ObservationNames(joint.names.items), joint.mdp.actions, store, joint.mdp.discount)
 
 
 class PolicyReader:
@@ -56,7 +56,7 @@ class PolicyReader:
 
     def _check_source(self, policy: Any) -> None:
         """States and observations may have the same names, so a match of names proves nothing."""
-        if getattr(policy, "mdp", None) is not None:
+        if (mdp := getattr(policy, "mdp", None)) is not None and not isinstance(mdp.states, ObservationNames):
             raise ModelError(
                 f"{policy!r} needs to know the state, and this world shows only observations. Score it on "
                 "world.underlying, or give a dict or function of the observations."

@@ -54,16 +54,17 @@ def with_queries(joint: Joint, queries: Mapping[Any, Answers], price: float, dur
     return joint.showing(np.concatenate(seen), declared(names, None, "observation"))
 
 
-def with_guide(joint: Joint, name: Any, advised: Integers, price: float) -> Joint:
-    """One more action, which pays the price and takes the choice `advised` in each state that is not terminal."""
+def with_guide(joint: Joint, name: Any, advice: Integers, price: float) -> Joint:
+    """One more action, which pays the price and takes the `advice`, an action for each underlying state."""
     store, paid = joint.mdp.store, _paid(joint, price)
+    advised = np.flatnonzero(store.action == advice[joint.origin[joint.owner]])
     first, outcome = spread(store.rows.first, store.row[advised])
     columns = {name: part[outcome] for name in OUTCOME_COLUMNS if (part := getattr(store, name)) is not None}
     if "outcome_reward" in columns:
         columns["outcome_reward"] += paid
     rows = Rows(first, store.rows.successor[outcome], store.rows.probability[outcome])
     store = _extended(joint, 1, store.reward[advised] + paid, rows, columns)
-    return _offering(joint, np.arange(joint.mdp.n_states), store, [name], moves=True)
+    return dataclasses.replace(_offering(joint, np.arange(joint.mdp.n_states), store, [name], True), advice=advice)
 
 
 def _paid(joint: Joint, price: float) -> float:
@@ -76,7 +77,7 @@ def _extended(joint: Joint, n_added: int, reward: Floats, rows: Rows, columns: d
     """The store with a choice for each added action and live state, in that order, each with a row of its own."""
     old, live = joint.mdp.store, np.flatnonzero(~joint.mdp.terminal)
     state = np.append(owners(old.first_choice), np.tile(live, n_added))
-    action = np.append(old.action, np.repeat(joint.mdp.n_actions + np.arange(n_added), len(live)))
+    action: Integers = np.append(old.action, np.repeat(joint.mdp.n_actions + np.arange(n_added), len(live)))
     row: Integers = np.append(old.row, len(old.rows.first) - 1 + np.arange(len(reward)))
     joined = {}
     for name, usual in _USUAL.items():

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, Integers, floats, indices, offsets
+from mdpkit.foundations.arrays import Floats, Integers, Mask, floats, indices, offsets
 from mdpkit.foundations.errors import check_positive
+from mdpkit.foundations.notebook import Shown
 from mdpkit.model.policies import Policy
 from mdpkit.model.rows import expectations
 from mdpkit.solvers.components import end_components
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class MemorylessScore:
+class MemorylessScore(Shown):
     """What a policy on observations earns and does. Each figure is worked out when it is first read.
 
     `steps` counts physical steps, and `consultations` questions and looks. Both are means over the start.
@@ -38,7 +39,7 @@ class MemorylessScore:
     def __init__(self, joint: Joint, weight: Floats, tolerance: float | None = None) -> None:
         check_positive(tolerance, "tolerance")
         self._joint, self._weight, self._tolerance = joint, weight, tolerance
-        self._starts = np.flatnonzero(joint.mdp.start)
+        self._starts, self.underlying = np.flatnonzero(joint.mdp.start), joint.underlying
 
     @property
     def start_value(self) -> float:
@@ -83,6 +84,22 @@ class MemorylessScore:
             members.setdefault(component[state], set()).add(int(chain.origin[state]))
         loops = sorted({tuple(sorted(states)) for states in members.values()})
         return [[chain.underlying.states[state] for state in loop] for loop in loops]
+
+    @property
+    def moves(self) -> Mask:
+        """[state, action] of the underlying model: the physical steps that an episode can take."""
+        chain, moves = self._followed[0], np.zeros((self.underlying.n_states, self.underlying.n_actions), bool)
+        state, action = chain.origin[chain.owner], chain.mdp.store.action
+        taken = action if chain.advice is None else np.where(chain.consults[action], chain.advice[state], action)
+        moves[state[chain.moves[action]], taken[chain.moves[action]]] = True
+        return moves
+
+    @property
+    def consulted(self) -> list[Any]:
+        """The states in which an episode can ask or look."""
+        chain = self._followed[0]
+        states = np.unique(chain.origin[chain.owner[chain.consults[chain.mdp.store.action]]])
+        return [self.underlying.states[state] for state in states.tolist()]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each state in which an episode can start: state, value, steps, consultations and ending."""

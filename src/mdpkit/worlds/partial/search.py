@@ -8,12 +8,13 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Integers, floats
 from mdpkit.foundations.errors import ModelError, check_count, check_positive
+from mdpkit.foundations.notebook import Shown
 from mdpkit.foundations.progress import Progress
 from mdpkit.worlds.partial.bounds import FREE, Relaxation
 from mdpkit.worlds.partial.joint import Joint
@@ -21,13 +22,16 @@ from mdpkit.worlds.partial.observing import joint_of
 from mdpkit.worlds.partial.policies import PolicyReader
 from mdpkit.worlds.partial.scoring import MemorylessScore
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _USUAL_WORK = 2_000_000_000  # entries read: a few seconds
 _WORK_OF_A_SCORE = 1_000_000, 100  # at least, and for each entry of the model
 _FIRST_POLISH = 20  # branchings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BestMemoryless(Mapping[Any, Any]):
+class BestMemoryless(Mapping[Any, Any], Shown):
     """A dict from observations to actions, and how good it is. No deterministic memoryless policy beats `bound`."""
 
     policy: dict[Any, Any]
@@ -39,6 +43,13 @@ class BestMemoryless(Mapping[Any, Any]):
     @property
     def start_value(self) -> float:
         return self.score.start_value
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each observation. As in a run's frame, its column is called state."""
+        import pandas as pd
+
+        columns = {"state": list(self.policy), "action": list(self.policy.values())}
+        return pd.DataFrame({key: pd.Series(column, dtype=object) for key, column in columns.items()})
 
     def __getitem__(self, observation: Any) -> Any:
         return self.policy[observation]
@@ -77,7 +88,8 @@ def best_memoryless(
     check_positive(seconds, "seconds")
     deadline, joint = time.perf_counter() + (seconds or np.inf), joint_of(world)
     if discount is not None:
-        joint = dataclasses.replace(joint, mdp=joint.mdp.replace(discount=discount))
+        models: Any = {key: getattr(joint, key).replace(discount=discount) for key in ("mdp", "underlying")}
+        joint = dataclasses.replace(joint, **models)
     most_work = _USUAL_WORK if max_nodes is None and seconds is None else np.inf
     with np.errstate(invalid="ignore"), Progress() as progress:
         search = _Search(joint, np.inf if max_nodes is None else max_nodes, most_work, deadline)

@@ -1,0 +1,67 @@
+"""What `solve` and `evaluate` do with a world that is only partly observed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mdpkit.cli import interrupts, output, questions
+from mdpkit.cli.options import Reading, Target
+from mdpkit.foundations.errors import ModelError
+
+
+def world_of(sources: list[str], reading: Reading, target: Target, unused: Mapping[str, Any], out: Path | None) -> Any:
+    """`unused` holds the options that only a fully observed model can take."""
+    for key in (key for key, value in unused.items() if value not in (None, False)):
+        raise ModelError(f"--{key.replace('_', '-')} needs a fully observed model. Leave it out.")
+    if len(sources) > 1:
+        raise ModelError("the steps of a horizon need fully observed models. Give one SOURCE.")
+    output.check_out(out, [], ("table",))
+    world = questions.world(sources[0], reading, target, None).stepped
+    if getattr(world, "underlying", None) is None:
+        raise ModelError(f"{sources[0]} is a simulator, and has no model. Use mdpkit.learn or mdpkit.simulate.")
+    return world
+
+
+def solve(world: Any, source: str, max_nodes: int | None, json: bool, out: Path | None, report: Path | None) -> None:
+    from mdpkit import api
+    from mdpkit.display import partial, wording
+
+    interrupts.be_patient()
+    best = api.best_memoryless(world, max_nodes=max_nodes)
+    output.save(best, out)
+    facts = [partial.world_fact(world, source), *partial.best_facts(best)]
+    notes = [f"To search further, give max_iterations= above {best.nodes}."] * bool(best.gap)
+    if json:
+        output.show_json(partial.best_record(best) | _sizes(world), notes)
+    else:
+        output.show([*wording.facts(facts), "", *partial.policy_lines(best)], notes, out)
+    output.write_report(partial.best_page(best, f"The best memoryless policy for {source}", facts), report, notes)
+
+
+def evaluate(
+    world: Any, source: str, named: str, tolerance: float | None, json: bool, out: Path | None, report: Path | None
+) -> None:
+    from mdpkit.display import partial, summary, wording
+
+    policy = questions.policy(named, questions.readers(world, None))
+    score = world.evaluate(policy, tolerance=tolerance)
+    output.save(score, out)
+    facts = [partial.world_fact(world, source), ("Policy", named), *partial.score_facts(score, "its")]
+    notes = summary.policy_notes(policy, world.discount)
+    if json:
+        output.show_json(partial.score_record(score) | _sizes(world), notes)
+    else:
+        output.show(wording.facts(facts), notes, out)
+    output.write_report(partial.score_page(score, f"The policy {named} in {source}", facts), report, notes)
+
+
+def _sizes(world: Any) -> dict[str, Any]:
+    return {
+        "n_states": world.underlying.n_states,
+        "n_observations": len(world.states),
+        "n_actions": len(world.actions),
+        "discount": world.discount,
+        "minimize": world.minimize,
+    }

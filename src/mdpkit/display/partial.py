@@ -1,0 +1,136 @@
+"""Partly observed worlds and their policies, as text, plain data, plots and pages."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdpkit.display import palette
+from mdpkit.display.kinds import draw, page_of
+from mdpkit.display.maps import draw_map
+from mdpkit.display.page import Facts, Figure, Heading, Page, Part, Table
+from mdpkit.display.records import MOST_STATES
+from mdpkit.display.summary import quantity
+from mdpkit.display.wording import columns, counted, figure, harmless, name
+from mdpkit.foundations.errors import ModelError, listing
+from mdpkit.solvers.solving import solve
+from mdpkit.worlds.partial.scoring import MemorylessScore
+from mdpkit.worlds.partial.search import BestMemoryless
+from mdpkit.worlds.partial.world import PartialWorld
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Pairs = list[tuple[str, str]]
+_MOST_LISTED, _MOST_LABELS = 40, 30
+
+
+def world_fact(world: PartialWorld, title: str) -> tuple[str, str]:
+    hidden = "" if world.underlying is None else f" of {counted(world.underlying.n_states, 'state')}"
+    sizes = f"{counted(len(world.states), 'observation')}{hidden}, {counted(len(world.actions), 'action')}"
+    return "World", f"{title}: {sizes}" if title else sizes
+
+
+def score_facts(score: MemorylessScore, whose: str = "the policy's") -> Pairs:
+    best = solve(score.underlying)
+    pairs = [
+        ("Question", f"{whose} exact {quantity(score.underlying, None, False, '')}"),
+        ("Start value", figure(score.start_value, score.error_bound)),
+        ("Seeing all", f"{figure(best.start_value, best.error_bound)}, at best, for an agent that knows its state"),
+    ]
+    if score.steps < np.inf:
+        pairs.append(("Steps", f"{score.steps:.6g} on average, and {score.total_steps:.8g} summed over the starts"))
+        return pairs + [("Consulting", f"{score.consultations:.6g} times on average")] * bool(score.consultations)
+    ending = f"an episode ends with probability {score.ending:.4g}" if score.ending else "no episode ends"
+    return [*pairs, ("Steps", f"{ending}; it can circle for ever in {harmless(listing(score.loops[0]))}")]
+
+
+def score_record(score: MemorylessScore) -> dict[str, Any]:
+    """The counts are an episode's, which sets them apart from a run's."""
+    counts = ("steps", "consultations")
+    return {
+        "start_value": score.start_value,
+        "error_bound": score.error_bound,
+        "fully_observed_value": solve(score.underlying).start_value,
+        **{f"mean_{key}": getattr(score, key) for key in counts},
+        **{f"total_{key}": getattr(score, f"total_{key}") for key in counts},
+        "ending": score.ending,
+    }
+
+
+def best_facts(best: BestMemoryless) -> Pairs:
+    proof = f"stopped with a gap of {best.gap:.4g}: none is better than {best.bound:.8g}" if best.gap else "complete"
+    whose = "the best found" if best.gap else "the best"
+    return [
+        *score_facts(best.score, f"{whose} memoryless policy's"),
+        ("Search", f"{proof}; {counted(best.nodes, 'node')}"),
+    ]
+
+
+def best_record(best: BestMemoryless) -> dict[str, Any]:
+    few = len(best) <= MOST_STATES
+    policy = {"observations": list(best) if few else None, "policy": list(best.values()) if few else None}
+    return score_record(best.score) | {key: getattr(best, key) for key in ("bound", "gap", "nodes")} | policy
+
+
+def policy_lines(policy: Mapping[Any, Any]) -> list[str]:
+    rows = [[name(seen), name(action)] for seen, action in islice(policy.items(), _MOST_LISTED)]
+    rest = [f"  ... and {len(policy) - len(rows):,} more observations"] * (len(policy) > len(rows))
+    return ["Policy:", *columns(["observation", "action"], rows, 2), *rest]
+
+
+@draw.register(MemorylessScore)
+def _draw_score(score: MemorylessScore, ax: Axes, *, key: bool = True, ticks: bool = True) -> None:
+    """On a map, the moves and where it consults or is caught. Elsewhere, the value from each start."""
+    mdp = score.underlying
+    if mdp.grid is not None:
+        caught = [cell for loop in score.loops for cell in loop]
+        marks = {"goal": mdp.labels.get("goal", []), "consults": score.consulted, "circles for ever": caught}
+        draw_map(ax, mdp.grid, policy=score.moves, marks=marks, key=key, ticks=ticks)
+        return
+    frame = score.to_frame()
+    ax.plot(frame["value"].to_numpy(), "o", color=palette.BLUE, markersize=4)
+    if len(frame) <= _MOST_LABELS:
+        ax.set_xticks(range(len(frame)), [palette.literal(name(state)) for state in frame["state"]], rotation=90)
+    palette.tidy(ax, "start", "value")
+
+
+@draw.register(BestMemoryless)
+def _draw_best(best: BestMemoryless, ax: Axes, *, key: bool = True, ticks: bool = True) -> None:
+    _draw_score(best.score, ax, key=key, ticks=ticks)
+
+
+@draw.register(PartialWorld)
+def _draw_world(world: PartialWorld, ax: Axes) -> None:
+    """What is seen in each cell, before any consulting or remembering."""
+    if world.underlying is None or world.underlying.grid is None:
+        raise ModelError(f"{world!r} is on no map, so it has no picture. Plot a run or a score in it.")
+    joint, grid = world.joint, world.underlying.grid
+    cells, first = np.unique(joint.origin, return_index=True)
+    texts = np.full(len(grid.cells), "", object)
+    texts[cells] = ["?" if joint.is_noisy else name(joint.names[seen]) for seen in joint.seen[first].tolist()]
+    texts[world.underlying.terminal] = ""
+    draw_map(ax, grid, texts=texts.tolist(), marks={"goal": world.underlying.labels.get("goal", [])})
+
+
+def policy_figure(score: MemorylessScore) -> Figure:
+    return Figure("What the policy does", partial(draw, score))
+
+
+@page_of.register(MemorylessScore)
+def score_page(score: MemorylessScore, title: str = "A policy on observations", facts: Pairs | None = None) -> Page:
+    settings = {"discount": score.underlying.discount, "minimize": score.underlying.minimize}
+    return Page(title, [Facts(facts or score_facts(score)), policy_figure(score)], settings)
+
+
+@page_of.register(BestMemoryless)
+def best_page(best: BestMemoryless, title: str = "The best memoryless policy", facts: Pairs | None = None) -> Page:
+    page = score_page(best.score, title, facts or best_facts(best))
+    rows = [[str(seen), str(action)] for seen, action in islice(best.items(), 5 * _MOST_LISTED)]
+    note = f"The first {len(rows)} of {len(best):,} observations." * (len(rows) < len(best))
+    more: Sequence[Part] = [Heading("Policy"), Table("", ["observation", "action"], rows, note)]
+    return Page(title, [*page.parts, *more], page.settings)
