@@ -34,7 +34,8 @@ def evaluate(
     if is_world(source, reading):
         unused = vars(criterion) | {"loss": loss, "visits": visits, "long_run": long_run, "sweeps": sweeps}
         world = partial.world_of(sources, reading, target, unused | {"tolerance": None}, out)
-        return partial.evaluate(world, source, named, criterion.tolerance, json, out, report)
+        partial.evaluate(world, source, named, criterion.tolerance, json, out, report)
+        return
     models = [questions.asked(source, reading, target) for source in sources]
     policy = questions.policy(named, models)
     if criterion.horizon is None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mdpkit.cli import interrupts, output, questions, sources
+from mdpkit.cli import interrupts, output, partial, questions, sources
 from mdpkit.cli.agents import AgentOptions, agent_of
 from mdpkit.cli.declaring import given
 from mdpkit.cli.options import Bins, Json, MaxSteps, Reading, Report, Seed, Source, Target, count, option, showing
@@ -47,8 +47,9 @@ def learn(
     if source.startswith(sources.GYM) and reading.model.discount is None:
         raise ModelError("a Gymnasium environment has no discount of its own. Give one, such as --discount 0.99.")
     world, mdp, time_limit = questions.world(source, reading, Target(), bins)
+    is_partial = getattr(world, "underlying", None) is not None
     if steps is None and episodes is None:
-        steps = _STEPS_ELSEWHERE if mdp is None else _STEPS_IN_A_MODEL
+        steps = _STEPS_ELSEWHERE if mdp is None and not is_partial else _STEPS_IN_A_MODEL
     interrupts.be_patient()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "learning was interrupted")  # the summary says so
@@ -59,14 +60,24 @@ def learn(
             episodes=episodes,
             seed=seed,
             discount=reading.model.discount,
-            teacher=teacher and questions.policy(teacher, [] if mdp is None else [mdp]),
+            teacher=teacher and questions.policy(teacher, questions.readers(world, mdp)),
             taught_episodes=taught_episodes or 0,
             max_steps=time_limit if max_steps is None else max_steps,
         )
     output.save(run, out)
     notes, score = [] if mdp is None else summary.model_notes(mdp), None
+    if mdp is not None and mdp.observations is not None:
+        notes.append("This agent knew its state. To let it see only the observations, add --observed.")
     if run.interrupted:
         notes.append(learnt.INTERRUPTED)
+    elif is_partial:
+        try:
+            show = partial.scored_run(world, run, source)
+        except (ModelError, NotConverged) as error:
+            notes.append(f"The policy was not scored: {error}")
+        else:
+            show(json, out, report)
+            return
     elif mdp is None:
         notes.append(learnt.NO_MODEL)
     else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,29 @@ def evaluate(
     else:
         output.show(wording.facts(facts), notes, out)
     output.write_report(partial.score_page(score, f"The policy {named} in {source}", facts), report, notes)
+
+
+def scored_run(world: Any, run: Any, source: str) -> Callable[[bool, Path | None, Path | None], None]:
+    """Score a run, which may fail, and return what shows it."""
+    from mdpkit.display import learnt, page, partial, reports, wording
+
+    score = world.evaluate(run)
+    facts = [partial.world_fact(world, source), *learnt.run_facts(run, None, "")[1:]]
+    facts += partial.score_facts(score, "the learnt policy's")
+
+    def show(json: bool, out: Path | None, report: Path | None) -> None:
+        if json:
+            output.show_json(learnt.run_record(run, None) | partial.score_record(score) | _sizes(world), [])
+        else:
+            policy = run.policy.tolist()
+            visited = {run.states[at]: run.actions[policy[at]] for at in run.visits.any(axis=1).nonzero()[0].tolist()}
+            output.show([*wording.facts(facts), "", *partial.policy_lines(visited)], [], out)
+        if report is not None:
+            output.seed_in_command(run.seed)
+            opening: list[page.Part] = [page.Facts(facts), partial.policy_figure(score)]
+            output.write_report(reports.run_page(run, f"Learning in {source}", opening), report)
+
+    return show
 
 
 def _sizes(world: Any) -> dict[str, Any]:

@@ -55,7 +55,9 @@ def simulate(
     elif policy is not None:
         followed = questions.policy(policy, [] if policy.lower().endswith(".npz") else questions.readers(world, mdp))
     else:
-        raise ModelError(f"{source} has no model to solve. Give a POLICY: 'random', or an .npz file from learn.")
+        raise ModelError(
+            f"{source} has no fully observed model to solve. Give a POLICY: 'random', or an .npz file from learn."
+        )
     own = getattr(followed, "horizon", None)
     if own is not None and horizon not in (None, own):
         raise ModelError(f"the policy is for {own} steps, not {horizon}. Leave out --horizon.")

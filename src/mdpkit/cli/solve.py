@@ -33,7 +33,8 @@ def solve(
     if is_world(sources[0], reading):
         unused = vars(criterion) | {"method": method, "stop_at_change": stop_at_change, "initial": initial}
         world = partial.world_of(sources, reading, target, unused, out)
-        return partial.solve(world, sources[0], max_iterations, json, out, report)
+        partial.solve(world, sources[0], max_iterations, json, out, report)
+        return
     chosen = _method(method, stop_at_change)
     if initial and (criterion.horizon is not None or len(sources) > 1):
         raise ModelError("a horizon is solved exactly, from --terminal-values. Leave out --initial.")

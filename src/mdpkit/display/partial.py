@@ -40,13 +40,14 @@ def score_facts(score: MemorylessScore, whose: str = "the policy's") -> Pairs:
     pairs = [
         ("Question", f"{whose} exact {quantity(score.underlying, None, False, '')}"),
         ("Start value", figure(score.start_value, score.error_bound)),
-        ("Seeing all", f"{figure(best.start_value, best.error_bound)}, at best, for an agent that knows its state"),
+        ("Seeing all", f"{figure(best.start_value, best.error_bound)} for the best agent that knows its state"),
     ]
     if score.steps < np.inf:
         pairs.append(("Steps", f"{score.steps:.6g} on average, and {score.total_steps:.8g} summed over the starts"))
         return pairs + [("Consulting", f"{score.consultations:.6g} times on average")] * bool(score.consultations)
     ending = f"an episode ends with probability {score.ending:.4g}" if score.ending else "no episode ends"
-    return [*pairs, ("Steps", f"{ending}; it can circle for ever in {harmless(listing(score.loops[0]))}")]
+    loop = f"state{'s' * (len(score.loops[0]) > 1)} {harmless(listing(score.loops[0]))}"
+    return [*pairs, ("Steps", f"{ending}; it can stay for ever in {loop}")]
 
 
 def score_record(score: MemorylessScore) -> dict[str, Any]:

@@ -103,12 +103,19 @@ def evaluate(
     """Find the values of a given policy, with a proven `error_bound`, under any criterion of `solve`.
 
     `policy` is a solution, an array of action positions, a dict or function of names, an `(S, A)` array of
-    probabilities, or "random". `sweeps` stops after that many textbook sweeps from 0.
+    probabilities, or "random". `sweeps` stops after that many textbook sweeps from 0. For a partly observed world the
+    policy is one on observations, and the result is a `MemorylessScore`.
 
     >>> import mdpkit as mk
     >>> round(evaluate(mk.from_gymnasium("FrozenLake-v1"), "random").start_value, 6)
     0.01394
     """
+    if hasattr(mdp, "underlying"):
+        if average or any(option is not None for option in (horizon, sweeps, terminal_values)):
+            raise ModelError(
+                "a partly observed world is scored by its total reward. Of the options, give only tolerance=."
+            )
+        return mdp.evaluate(policy, tolerance=tolerance)  # type: ignore[no-any-return, union-attr]
     check_count(sweeps, "sweeps")
     mdp, stages = _question(mdp, tolerance, horizon, average, terminal_values)
     if sweeps is not None and (stages or average):
@@ -140,6 +147,11 @@ def _question(
     """The model and, for a finite horizon, that of each step."""
     models: Sequence[Any] = given if isinstance(given, list | tuple) and given else [given]
     for mdp in models:
+        if getattr(mdp, "underlying", None) is not None:
+            raise ModelError(
+                f"{mdp!r} is only partly observed. Use best_memoryless(world) for the best policy on its observations, "
+                "or give world.underlying for an agent that knows its state."
+            )
         if not isinstance(mdp, MDP):
             raise ModelError(
                 f"the model is a {type(mdp).__name__}, not an MDP. Build one with from_arrays, from_gymnasium or load."

@@ -34,7 +34,7 @@ class Looking(PartialWorld):
     """
 
     def __init__(
-        self, world: Any, price: float = 1.0, *, directions: Any = 4, sees: str = "neighbours", duration: float = 1.0
+        self, world: Any, price: float = 1.0, *, directions: Any = 4, sees: str = "neighbours", duration: float = 0.0
     ) -> None:
         if sees not in _SIGHTS:
             raise ModelError(f"a look cannot see {sees!r}. {suggest(sees, _SIGHTS)}")

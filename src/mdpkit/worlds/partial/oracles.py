@@ -27,14 +27,14 @@ def _answers(tag: str, names: Names, told: Integers) -> Answers:
 class StateOracle(PartialWorld):
     """Adds the action "ask state". It costs `price` and moves nothing, and the next observation is `("state", name)`.
 
-    What follows is discounted as after a step of this `duration`. With 0, asking cannot be used to put costs off.
+    Asking takes no time unless it is given a `duration`. With one, it puts off all that follows, costs included.
 
     >>> import mdpkit as mk
     >>> StateOracle(mk.worlds.SuttonGrid(), price=0.5).actions
     ['up', 'right', 'down', 'left', 'ask state']
     """
 
-    def __init__(self, world: Any, price: float = 1.0, *, duration: float = 1.0) -> None:
+    def __init__(self, world: Any, price: float = 1.0, *, duration: float = 0.0) -> None:
         joint = joint_of(world)
         answers = _answers("state", joint.underlying.states, joint.origin[~joint.mdp.terminal])
         self._show(with_queries(joint, {ASK_STATE: answers}, price, duration))
@@ -52,9 +52,9 @@ class ActionOracle(PartialWorld):
     """
 
     def __init__(
-        self, world: Any, price: float = 1.0, *, carry_out: bool = True, advice: Any = None, duration: float = 1.0
+        self, world: Any, price: float = 1.0, *, carry_out: bool = True, advice: Any = None, duration: float = 0.0
     ) -> None:
-        if carry_out and duration != 1:
+        if carry_out and duration:
             raise ModelError("advice that is carried out takes as long as its move. Leave out duration=.")
         joint = joint_of(world)
         mdp, live = joint.underlying, ~joint.mdp.terminal

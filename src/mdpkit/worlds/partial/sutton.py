@@ -22,12 +22,18 @@ ORACLES = ("state", "action", "advice")
 
 
 def partly_observed(
-    mdp: Any, *, oracle: str | None = None, price: float | None = None, look: bool = False, memory: int = 0
+    mdp: Any,
+    *,
+    oracle: str | None = None,
+    price: float | None = None,
+    duration: float = 0.0,
+    look: bool = False,
+    memory: int = 0,
 ) -> PartialWorld:
     """`Observed(mdp)`, then `Looking`, an oracle and a `Memory` if they are asked for.
 
-    `oracle` is "state", "action", or "advice" for an action oracle whose advice is only observed. `price` is that of a
-    consultation or a look, and 1 by default.
+    `oracle` is "state", "action", or "advice" for an action oracle whose advice is only observed. `price` and
+    `duration` are those of a consultation or a look. The price is 1 by default.
 
     >>> import mdpkit as mk
     >>> partly_observed(mk.Grid.parse("G...."), oracle="state")
@@ -39,19 +45,22 @@ def partly_observed(
         raise ModelError("a price is paid for consulting or looking. Add an oracle or looks, or leave it out.")
     check_count(memory, "memory")
     price = 1.0 if price is None else price
-    world: PartialWorld = Looking(Observed(mdp), price) if look else Observed(mdp)
-    if oracle is not None:
-        world = (
-            StateOracle(world, price) if oracle == "state" else ActionOracle(world, price, carry_out=oracle == "action")
-        )
+    world: PartialWorld = Looking(Observed(mdp), price, duration=duration) if look else Observed(mdp)
+    if oracle == "state":
+        world = StateOracle(world, price, duration=duration)
+    elif oracle == "action":
+        world = ActionOracle(world, price)
+    elif oracle == "advice":
+        world = ActionOracle(world, price, carry_out=False, duration=duration)
     return Memory(world, memory) if memory else world
 
 
 class SuttonGrid(PartialWorld):
     """Sutton's grid as Crook and Hayes used it: 46 starts, seen through `eight_neighbours`.
 
-    An action pays 0 if it reaches the goal and -1 otherwise. So advice that is carried out has no `price` on top of its
-    move, unless one is given. The options are those of `partly_observed`. `grid` is another map for the same task.
+    Every action takes a step, and pays 0 if it reaches the goal and -1 otherwise. So advice that is carried out has no
+    `price` on top of its move, unless one is given. With a price below 1 give `duration=0`, or it pays to ask for ever.
+    The options are those of `partly_observed`. `grid` is another map for the same task.
 
     >>> SuttonGrid(oracle="state")
     <SuttonGrid: 77 observations of 47 states, 5 actions>
@@ -62,6 +71,7 @@ class SuttonGrid(PartialWorld):
         oracle: str | None = None,
         *,
         price: float | None = None,
+        duration: float = 1.0,
         look: bool = False,
         memory: int = 0,
         grid: Grid | None = None,
@@ -70,7 +80,9 @@ class SuttonGrid(PartialWorld):
         if price is None and oracle == "action" and not look:
             price = 0.0
         mdp = _task(_sutton() if grid is None else grid, discount)
-        self._parts = parts = partly_observed(mdp, oracle=oracle, price=price, look=look, memory=memory)
+        self._parts = parts = partly_observed(
+            mdp, oracle=oracle, price=price, duration=duration, look=look, memory=memory
+        )
         self._wrap(parts.dynamics, parts.states, parts)
         self.underlying = mdp
 
