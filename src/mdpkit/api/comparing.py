@@ -1,10 +1,28 @@
-"""The public names of comparing methods."""
+"""`compare`, and the public names that go with it."""
 
+from __future__ import annotations
+
+import os
+import warnings
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdpkit.api import files
+from mdpkit.display import comparisons  # noqa: F401  (it registers the plot and the page)
+from mdpkit.experiments import plans
+from mdpkit.experiments.agreeing import agreement
 from mdpkit.experiments.bootstrap import Interval, mean_interval, paired_difference
-from mdpkit.experiments.comparing import compare
-from mdpkit.experiments.comparison import Comparison
-from mdpkit.experiments.contenders import Checkpoint, Contender
-from mdpkit.experiments.scoring import agreement
+from mdpkit.experiments.comparing import Scores, entry_of, is_minimized
+from mdpkit.experiments.comparison import Comparison, gaps
+from mdpkit.experiments.contenders import Checkpoint, Contender, Score
+from mdpkit.experiments.executing import check_executor
+from mdpkit.experiments.journal import Journal
+from mdpkit.foundations.errors import ModelError, check_count
+from mdpkit.foundations.files import suffix
+from mdpkit.foundations.threads import limited_to
 
 __all__ = [
     "Checkpoint",
@@ -16,3 +34,93 @@ __all__ = [
     "mean_interval",
     "paired_difference",
 ]
+
+
+def compare(
+    world: Any,
+    contenders: Any,
+    *,
+    steps: Any = None,
+    episodes: Any = None,
+    seeds: Any = 20,
+    checkpoints: int | None = None,
+    discount: float | None = None,
+    max_steps: int | None = None,
+    test_episodes: int = 100,
+    score: Score | None = None,
+    minimize: bool | None = None,
+    optimum: float | None = None,
+    within: float = 0.05,
+    executor: Any = None,
+    threads: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> Comparison:
+    """Run agents, solvers and fixed policies over many seeds, and score their policies at checkpoints.
+
+    Choose it over `learn` to pick a method or its settings: one run says little. `steps` or `episodes` is the last
+    checkpoint or a list of them all, and `seeds` a count or a list. The score is the exact value where there is a
+    model, and else the mean of `test_episodes` fresh episodes. `executor` is a `concurrent.futures` executor or a
+    Dask client. Finished runs are kept in the folder `out`, and the same call carries on from them.
+
+    >>> import mdpkit as mk
+    >>> agents = {"learn": mk.QLearning(), "guess": "random", "solve": mk.PolicyIteration()}
+    >>> result = compare(mk.worlds.forest(), agents, steps=10_000, seeds=5, discount=0.9)
+    >>> result.difference("learn", "guess").low > 0
+    True
+    """
+    named, seeds = plans.contenders_of(contenders), plans.seeds_of(seeds)
+    unit, counts = plans.checkpoints_of(steps, episodes, checkpoints, any(each.learns for each in named.values()))
+    _check(len(named) * len(seeds) * len(counts), test_episodes, max_steps, optimum, within)
+    check_executor(executor)
+    folder, table_file = (None, None) if out is None else destinations(out)
+    plan, entrants = plans.Plan(world, score, discount, max_steps, test_episodes, unit, counts), {}
+    with limited_to(threads):
+        for name, contender in named.items():
+            try:
+                entrants[name] = plan.entrant(contender)
+            except ModelError as error:
+                raise ModelError(f"for {name!r}, {error}") from error.__cause__
+        scores = Scores(entrants, seeds)
+        minimize = is_minimized(scores.entrants, minimize)
+        scores.gather(executor, None if folder is None else Journal(folder, scores.entrants))
+    entries, table = {name: entry_of(entrant, optimum) for name, entrant in entrants.items()}, scores.table()
+    if not all(np.isnan(entry.optimum) for entry in entries.values()):
+        main = next(iter(table))
+        table = {main: table[main], "gap": gaps(table[main], entries, minimize)} | table
+    given = {"discount": discount, "max_steps": max_steps, "optimum": optimum}
+    settings = {key: value for key, value in given.items() if value is not None}
+    result = Comparison(
+        entries, seeds, unit, counts, table, minimize, within, scores.failures(), scores.resumed, settings
+    )
+    for name, seed, why in result.failures[:1]:
+        warnings.warn(
+            f"{len(result.failures):,} of {len(named) * len(seeds):,} runs failed, and are left out. The first was "
+            f"{name!r} with seed {seed}: {why}",
+            stacklevel=2,
+        )
+    if table_file is not None:
+        files.save(result, table_file)
+    return result
+
+
+def destinations(out: str | os.PathLike[str]) -> tuple[Path, Path]:
+    """The folder of the runs, and the table of all figures."""
+    path = Path(out).expanduser()
+    if path.is_dir() or not suffix(path)[1:2].isalpha():  # as in "slip-0.3"
+        return path, path / "comparison.csv"
+    files.check_destination(path, ["table"])
+    return path.with_name(f"{path.name}.runs"), path
+
+
+def _check(rows: int, test_episodes: Any, max_steps: Any, optimum: Any, within: Any) -> None:
+    if rows > plans.MOST_ROWS:
+        raise ModelError(
+            f"the contenders, seeds and checkpoints make {rows:,} scores, and the limit is {plans.MOST_ROWS:,}. "
+            "Give fewer checkpoints or seeds."
+        )
+    check_count("None" if test_episodes is None else test_episodes, "test_episodes", 1)
+    check_count(max_steps, "max_steps", 1)
+    if not (isinstance(within, Real) and 0 < float(within) < 1):
+        raise ModelError(f"within must be a share between 0 and 1, such as 0.01 for 1%, not {within!r}.")
+    if optimum is not None and not isinstance(optimum, Real):
+        raise ModelError(f"optimum must be a number, not {optimum!r}.")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import mdpkit
-from mdpkit.cli import convert, estimate, evaluate, learn, output, simulate, solve, study
+from mdpkit.cli import compare, convert, estimate, evaluate, learn, output, simulate, solve, study
 from mdpkit.cli.declaring import Command, flattened
 from mdpkit.foundations.errors import ModelError, NotConverged
 
@@ -27,6 +27,7 @@ for _command in (
     evaluate.evaluate,
     simulate.simulate,
     learn.learn,
+    compare.compare,
     estimate.estimate,
     convert.convert,
     study.study,

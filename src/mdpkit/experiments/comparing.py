@@ -1,55 +1,115 @@
+"""Make every run of a comparison, or find it made, and gather the figures."""
+
 from __future__ import annotations
 
-from collections.abc import Mapping
-from numbers import Integral
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from mdpkit.experiments.bootstrap import differences
-from mdpkit.experiments.comparison import Comparison
-from mdpkit.experiments.contenders import Contender, Score
-from mdpkit.experiments.entrants import Entrant
-from mdpkit.experiments.scoring import Exact, Sampled
+from mdpkit.experiments import timing
+from mdpkit.experiments.comparison import Entry, Failure
+from mdpkit.experiments.contenders import named
+from mdpkit.experiments.entrants import COSTS, Entrant, makes_worlds
+from mdpkit.experiments.executing import finished
+from mdpkit.experiments.journal import Journal
+from mdpkit.experiments.scoring import Sampled
+from mdpkit.experiments.shipping import Job, Outcome, described
 from mdpkit.foundations import threads
-from mdpkit.model.mdp import MDP
-from mdpkit.worlds.outside import as_world
+from mdpkit.foundations.arrays import Floats, read_only
+from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.progress import Progress, hidden
 
 
-def compare(
-    world: Any,
-    contenders: Mapping[Any, Any],
-    *,
-    steps: Any = None,
-    episodes: Any = None,
-    seeds: Any = 20,
-    discount: float | None = None,
-    score: Score | None = None,
-    minimize: bool | None = None,
-    optimum: float | None = None,
-    test_episodes: int = 100,
-) -> Comparison:
-    """Run agents, solvers and fixed policies over many seeds, and score them at checkpoints."""
-    unit, budget = ("steps", steps) if episodes is None else ("episodes", episodes)
-    if isinstance(budget, Integral):
-        budget = np.unique(np.ceil(np.geomspace(budget / 100, budget, 15)))
-    checkpoints = (0,) if budget is None else tuple(map(int, budget))
-    seeds = tuple(range(seeds) if isinstance(seeds, Integral) else seeds)
-    entrants = []
-    for given in contenders.values():
-        given = given if isinstance(given, Contender) else Contender(given)
-        own = world if given.world is None else given.world
-        own = own.replace(discount=discount) if isinstance(own, MDP) else as_world(own)
-        usual = given.score or score
-        usual = usual or (Exact(own) if isinstance(own, MDP) else Sampled(test_episodes, discount, given.max_steps))
-        entrants.append(Entrant(given, own, usual, discount, unit, checkpoints))
-    jobs = [(entrant, seed) for entrant in entrants for seed in seeds]
-    runs = threads.each(lambda job: jobs[job][0].run(jobs[job][1]), len(jobs))
-    names = dict.fromkeys(name for run in runs for row in run for name in row)
-    shape = len(entrants), len(seeds), len(checkpoints)
-    table = {name: np.reshape([[row.get(name, np.nan) for row in run] for run in runs], shape) for name in names}
-    minimize = getattr(entrants[0].world, "minimize", False) if minimize is None else minimize
-    best = np.array([getattr(each.score, "optimum", np.nan) if optimum is None else optimum for each in entrants])
-    if not np.isnan(best).all():
-        table["gap"] = differences(table[next(iter(names))], best[:, None, None]) * (1 if minimize else -1)
-    return Comparison(tuple(contenders), seeds, unit, checkpoints, table, minimize)
+class Scores:
+    """The figures of the runs so far."""
+
+    def __init__(self, entrants: Mapping[Any, Entrant], seeds: Sequence[int]) -> None:
+        self.names, self.entrants = list(entrants), list(entrants.values())
+        self.resumed = 0
+        self._seeds = {seed: position for position, seed in enumerate(seeds)}
+        self._shape = len(entrants), len(seeds), len(self.entrants[0].checkpoints)
+        self._table: dict[str, Floats] = {}
+        self._first: dict[str, tuple[int, ...]] = {}  # where each figure first comes, whichever run ends first
+        self._errors: dict[Job, BaseException] = {}
+
+    def gather(self, executor: Any, journal: Journal | None) -> None:
+        jobs = [(entrant, seed) for seed in self._seeds for entrant in range(len(self.entrants))]
+        kept = {job for job in jobs if journal and self._add(job, journal.read(job))}
+        solving = [job for job in jobs if job not in kept and self.entrants[job[0]].contender.solves]
+        others = [job for job in jobs if job not in kept and not self.entrants[job[0]].contender.solves]
+        # Steps taken from Python hold the GIL: more threads would gain nothing, and spoil the timings.
+        count = threads.count() if any(self.entrants[job[0]].is_compiled for job in others) else 1
+        self.resumed = len(kept)
+        if solving or others:
+            timing.listen()
+        with (
+            Progress() as progress,
+            warnings.catch_warnings(),
+            closing(finished(self.entrants, others, executor, count)) as rest,
+        ):
+            if any(isinstance(entrant.score, Sampled) for entrant in self.entrants):
+                warnings.filterwarnings("ignore", ".* The policy may never end")  # `terminated` counts them
+            alone = ((job, self._solved(job)) for job in solving)
+            for done, (job, outcome) in enumerate(chain(alone, rest), len(kept) + 1):
+                if isinstance(outcome, BaseException):
+                    self._errors[job] = outcome
+                elif self._add(job, outcome) and journal:
+                    journal.write(job, outcome)
+                progress.show("Comparing: {:,} of {:,} runs", done, len(jobs))
+        if len(self._errors) == len(jobs):
+            raise self._errors[jobs[0]]
+
+    def _solved(self, job: Job) -> Outcome:
+        """Solvers are timed here, one at a time and before the rest, with all the cores."""
+        entrant = self.entrants[job[0]]
+        try:
+            with hidden():
+                return entrant.run(job[1])
+        except Exception as error:
+            return error
+
+    def _add(self, job: Job, rows: list[dict[str, float]] | None) -> bool:
+        place = job[0], self._seeds[job[1]]
+        for order, name in enumerate(dict.fromkeys(chain.from_iterable(rows or ()))):
+            if name not in self._table:
+                self._table[name] = np.full(self._shape, np.nan)
+            self._table[name][place] = [row.get(name, np.nan) for row in rows or ()]
+            self._first[name] = min(self._first.get(name, (*place, order)), (*place, order))
+        return rows is not None
+
+    def table(self) -> dict[str, Floats]:
+        own = sorted(self._table.keys() - COSTS, key=self._first.__getitem__)
+        return {name: read_only(self._table[name]) for name in (*own, *COSTS) if name in self._table}
+
+    def failures(self) -> tuple[Failure, ...]:
+        return tuple(
+            Failure(self.names[at], seed, described(self._errors[at, seed])) for at, seed in sorted(self._errors)
+        )
+
+
+def entry_of(entrant: Entrant, optimum: float | None) -> Entry:
+    world, own = entrant.world, entrant.contender.score
+    return Entry(
+        entrant.contender.kind,
+        str(entrant.contender),
+        f"made by {named(world)}" if makes_worlds(world) else getattr(getattr(world, "spec", None), "id", repr(world)),
+        str(entrant.score) if own is None else f"the score given by {named(own)}",
+        float(optimum if optimum is not None else getattr(entrant.score, "optimum", np.nan) if own is None else np.nan),
+    )
+
+
+def is_minimized(entrants: Sequence[Entrant], given: bool | None) -> bool:
+    aims = [(bool(getattr(entrant.world, "minimize", False)), entrant.contender.score) for entrant in entrants]
+    binding = {aim for aim, score in aims if score is None or given is None} | (
+        {bool(given)} if given is not None else set()
+    )
+    if len(binding) > 1:
+        raise ModelError(
+            "some scores would be costs and others rewards, so they cannot be ranked. Give worlds with one aim, and "
+            "minimize= only with a score= of your own."
+        )
+    return binding.pop()

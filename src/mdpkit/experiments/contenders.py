@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from mdpkit.agents.agent import Agent
-from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.errors import ModelError, check_count, suggest
 from mdpkit.solvers.methods import Method
 from mdpkit.solvers.solving import METHODS
 
@@ -50,11 +50,15 @@ class Contender:
     def __post_init__(self) -> None:
         method = self.method
         if isinstance(method, str):
+            if method != "random" and method not in METHODS:
+                mend = f"Give an agent, such as mdpkit.QLearning(), or a name. {suggest(method, ['random', *METHODS])}"
+                raise ModelError(f"{method!r} is no solver or policy. {mend}")
             method = METHODS.get(method, method)
         if isinstance(method, type) and issubclass(method, Agent | Method):
             object.__setattr__(self, "method", method())
         if not self.learns and (self.teacher is not None or self.keep_experience or self.then is not None):
             raise ModelError(f"{method!r:.80} does not learn, so it takes no teacher=, keep_experience= or then=.")
+        check_count(self.max_steps, "max_steps", 1)
         for what, given in (("then", self.then), ("score", self.score)):
             if given is not None and not callable(given):
                 raise ModelError(f"{what}= must be a function, not {given!r:.80}.")
@@ -72,15 +76,17 @@ class Contender:
         return "agent" if self.learns else "solver" if self.solves else "policy"
 
     def __str__(self) -> str:
-        parts = ["solve" if self.method is None else _named(self.method)]
+        parts = ["the fastest solver" if self.method is None else named(self.method)]
         if self.teacher is not None:
-            parts.append(f"taught by {_named(self.teacher)} for {self.taught_episodes:,} episodes")
+            parts.append(f"taught by {named(self.teacher)} for {self.taught_episodes:,} episodes")
+        if self.max_steps is not None and self.learns:
+            parts.append(f"episodes cut at {self.max_steps:,} steps")
         if self.then is not None:
-            parts.append(f"then {_named(self.then)}")
+            parts.append(f"then {named(self.then)}")
         return ", ".join(parts)
 
 
-def _named(thing: Any) -> str:
+def named(thing: Any) -> str:
     if isinstance(thing, Agent | Method | str):
         return repr(thing)
     return str(getattr(thing, "__name__", f"a {type(thing).__name__}"))

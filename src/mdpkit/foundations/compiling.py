@@ -31,6 +31,7 @@ _SMALLEST_BLOCK = 1 << 17  # entries: less does not pay for waking a thread
 _LARGEST_BLOCK = 1 << 22  # entries: more could keep Ctrl-C waiting
 
 _unregistered: list[Callable[..., Any]] = []
+inlined: set[Callable[..., Any]] = set()
 lock = threading.RLock()
 INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
 
@@ -38,6 +39,7 @@ INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
 def inline(function: F) -> F:
     """Let kernels call `function`. It may not allocate, and stays an ordinary function for Python."""
     _unregistered.append(function)
+    inlined.add(function)
     return function
 
 

@@ -96,6 +96,13 @@ def _kinds(thing: Any) -> Iterator[type]:
             yield from _kinds(part)
 
 
+def _signature(thing: Any) -> Any:
+    """All that Numba's type depends on, found in a twentieth of the time."""
+    if isinstance(thing, np.ndarray):
+        return thing.dtype, thing.ndim, thing.flags.num
+    return (type(thing), *map(_signature, thing)) if isinstance(thing, tuple) else type(thing)
+
+
 def _mapped(record: Any, change: Callable[[str, NDArray[Any]], NDArray[Any]], prefix: str = "") -> Any:
     """The record with `change(dotted path, array)` in the place of each array."""
     if isinstance(record, np.ndarray):
@@ -145,10 +152,13 @@ class generic:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._versions: dict[tuple[Any, ...], Any] = {}
+        self._entries: dict[Any, Callable[..., Any]] = {}  # by `_signature`
         self._spent: dict[tuple[type, ...], float] = {}
 
     def runner(self, *args: Any, work: int = 0) -> Callable[..., Any]:
         """The interpreter while the job is small, and then the compiled kernel. `work` is the steps still to come."""
+        if known := self._entries.get(_signature(args)):
+            return known
         kinds = tuple(_kinds(args))
         if self._spent.get(kinds, 0.0) + work * _SECONDS_PER_STEP >= compiling.PATIENCE:
             return self.compiled(*args)
@@ -171,6 +181,8 @@ class generic:
     def compiled(self, *args: Any) -> Callable[..., Any]:
         import numba
 
+        if known := self._entries.get(_signature(args)):
+            return known
         if numba.config.DISABLE_JIT:
             return self._function
         kinds = tuple(_kinds(args))
@@ -191,7 +203,7 @@ class generic:
                 f"Numba cannot compile {theirs[0]}. Its fields must be numbers, arrays or named tuples of them. Its "
                 f"methods may not make arrays or lists, and may call only functions marked @inline.\n{error}"
             ) from None
-        self._spent[kinds] = np.inf
+        self._spent[kinds], self._entries[_signature(args)] = np.inf, entry
         return entry
 
     def _dispatcher(self, args: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:

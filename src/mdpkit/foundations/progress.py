@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Self
 
@@ -11,6 +15,7 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _QUIET_SECONDS = 1.0
+_hidden = ContextVar("hidden", default=False)
 
 
 def _on_terminal() -> bool:
@@ -24,11 +29,21 @@ def say(message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
+@contextmanager
+def hidden() -> Iterator[None]:
+    """For the parts of a job that shows its own progress."""
+    token = _hidden.set(True)
+    try:
+        yield
+    finally:
+        _hidden.reset(token)
+
+
 class Progress:
     """A line with a spinner that is gone when the job ends."""
 
     def __init__(self) -> None:
-        self._due = time.monotonic() + _QUIET_SECONDS
+        self._due = math.inf if _hidden.get() else time.monotonic() + _QUIET_SECONDS
         self._status: Status | None = None
 
     def __enter__(self) -> Self:

@@ -1,0 +1,78 @@
+"""Where a policy agrees with the optimal one."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.experiments.followers import _translated
+from mdpkit.foundations.arrays import EPSILON, Mask
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policies import Policy, as_policy, probabilities_of
+from mdpkit.model.spaces import matching
+from mdpkit.solvers.solution import Solution
+
+
+class Agreement(NamedTuple):
+    """Counts of the states that are not terminal."""
+
+    same: int
+    different: int
+    unvisited: int
+
+
+def agreement(best: Solution, policy: Any) -> Agreement:
+    """In how many states a policy takes one of a solution's best actions, takes another, or has never acted.
+
+    Choose it to see what the value of a policy hides: the states that it seldom reaches.
+
+    >>> import mdpkit as mk
+    >>> forest = mk.worlds.forest()
+    >>> agreement(mk.solve(forest), mk.learn(forest, mk.QLearning(), steps=0))
+    Agreement(same=0, different=0, unvisited=3)
+    """
+    if not isinstance(best, Solution):
+        raise ModelError(f"agreement needs a solution first, not {best!r:.80}. Give agreement(solve(mdp), policy).")
+    return counted(best.mdp, best_choices(best), *read(best.mdp, policy))
+
+
+def best_choices(best: Solution) -> Mask:
+    """By choice: whether `best_actions` would list it."""
+    mdp, store, rows = best.mdp, best.mdp.store, best.mdp.store.rows
+    state, worth, top = store.state, best._worth, np.full(mdp.n_states, -np.inf)
+    np.maximum.at(top, state, worth)
+    tied = worth >= (top - 2 * best.error_bound - 8 * EPSILON * np.abs(np.where(np.isfinite(top), top, 0.0)))[state]
+    if mdp.discount == 1 and best.plan is None and best.bias is None:
+        onward = rows.successor if store.ended is None else np.where(store.ended, mdp.n_states, rows.successor)
+        onward, first = np.append(onward, 0), rows.first.astype(np.int64)
+        least, most = (end.reduceat(onward, first)[store.row] for end in (np.minimum, np.maximum))
+        idle = (least == state) & (most == state)
+        tied &= ~(idle & (np.abs(best.values[state]) > best.error_bound))
+    return tied | (store.action == best.policy[state])  # type: ignore[no-any-return]
+
+
+def read(mdp: MDP, policy: Any) -> tuple[Policy, Mask]:
+    """The policy in the model's choices, and the states of which it knows anything.
+
+    The solution of an estimated model lacks the states that its log never left. There it acts at random.
+    """
+    known: Any = np.ones(mdp.n_states, bool)
+    if hasattr(policy, "visits"):
+        known = np.append(policy.visits.any(axis=1), False)[matching(mdp.states, policy.states)]
+    elif isinstance(policy, Solution) and policy.mdp.evidence is not None:
+        shares = _translated(policy, mdp.states, mdp.actions)
+        known, at_random = shares.any(axis=1), probabilities_of(mdp, as_policy(mdp, "random"))
+        policy = "random" if at_random is None else np.where(known[:, None], shares, at_random)
+    return as_policy(mdp, policy), known
+
+
+def counted(mdp: MDP, best: Mask, policy: Policy, known: Mask) -> Agreement:
+    live = policy.choice >= 0
+    if policy.weight is None:
+        right = best[policy.choice[live & known]]
+    else:
+        right = np.bincount(mdp.store.state, policy.weight * ~best, mdp.n_states)[live & known] == 0
+    same = int(np.count_nonzero(right))
+    return Agreement(same, len(right) - same, int(np.count_nonzero(live)) - len(right))

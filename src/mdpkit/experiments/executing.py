@@ -1,0 +1,156 @@
+"""Where the runs of a comparison are made: on threads, on an executor's processes, or on Dask's workers."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from mdpkit.experiments import shipping
+from mdpkit.experiments.entrants import Entrant
+from mdpkit.experiments.shipping import Job, Outcome, Stranger
+from mdpkit.foundations.errors import ModelError
+
+Finished = Generator[tuple[Job, Outcome], None, None]  # closing it cancels the runs that are left
+_MOST_MISSES = 3  # before a run takes the parcel along itself, as it must where every task gets a new process
+
+
+def check_executor(executor: Any) -> None:
+    if executor is not None and (isinstance(executor, type) or not callable(getattr(executor, "submit", None))):
+        raise ModelError(
+            f"executor= is {executor!r:.80}. Give a concurrent.futures executor, such as ProcessPoolExecutor(), or a "
+            "Dask Client."
+        )
+
+
+def finished(entrants: Sequence[Entrant], jobs: Sequence[Job], executor: Any, threads: int) -> Finished:
+    """Each job with its figures or its error, as soon as it has one."""
+    if not jobs:
+        return
+    if executor is None:
+        pool = ThreadPoolExecutor(threads, "mdpkit")
+        try:
+            yield from _on_threads(entrants, jobs, pool)
+        finally:
+            pool.shutdown(wait=False)
+    elif isinstance(executor, ThreadPoolExecutor):
+        yield from _on_threads(entrants, jobs, executor)
+    else:
+        yield from (_on_dask if hasattr(executor, "scatter") else _on_processes)(entrants, jobs, executor)
+
+
+class _Pending:
+    """Futures in the order in which they finish. More may be added on the way."""
+
+    def __init__(self, executor: Any) -> None:
+        self._executor = executor
+        self._done: SimpleQueue[Future[Any]] = SimpleQueue()
+        self.tags: dict[Future[Any], Any] = {}
+
+    def submit(self, tag: Any, function: Callable[..., Any], *args: Any) -> None:
+        try:
+            future = self._executor.submit(function, *args)
+        except RuntimeError as error:  # it is broken, or was shut down
+            future = Future()
+            future.set_exception(error)
+        self.tags[future] = tag
+        future.add_done_callback(self._done.put)
+
+    def next(self) -> tuple[Any, Any]:
+        while True:
+            with suppress(Empty):  # on Windows, only a wait with a timeout lets Ctrl-C through
+                future = self._done.get(timeout=0.2)
+                break
+        error = CancelledError() if future.cancelled() else future.exception()
+        return self.tags.pop(future), future.result() if error is None else error
+
+    def cancel(self) -> None:
+        for future in self.tags:
+            future.cancel()
+
+
+def _on_threads(entrants: Sequence[Entrant], jobs: Sequence[Job], executor: Any) -> Finished:
+    pending, stopped = _Pending(executor), threading.Event()
+
+    def attend() -> None:
+        if stopped.is_set():
+            raise CancelledError
+
+    try:
+        for job in jobs:
+            pending.submit(job, shipping.attempt, entrants, job, attend)
+        while pending.tags:
+            yield pending.next()
+    finally:
+        stopped.set()
+        pending.cancel()
+
+
+def _on_processes(entrants: Sequence[Entrant], jobs: Sequence[Job], executor: Any) -> Finished:
+    """An executor cannot address its workers. So jobs go without the parcel, and a worker that lacks it says so.
+
+    A parcel is then sent, and the worker that is free to take it is most likely the one that asked. Until then the
+    jobs that it turned down are held back, or it would turn them down again.
+    """
+    (key, parcel), pending = shipping.packed(entrants), _Pending(executor)
+    held: dict[Stranger, list[Job]] = {}
+    served: set[Stranger] = set()
+    misses: Counter[Job] = Counter()
+
+    def send(job: Job) -> None:
+        pending.submit(job, shipping.work, job, key, parcel if misses[job] >= _MOST_MISSES else None)
+
+    try:
+        for job in jobs:
+            send(job)
+        while pending.tags:
+            tag, answer = pending.next()
+            if isinstance(tag, Stranger):  # the parcel that this worker asked for has reached some worker
+                served |= {answer} if isinstance(answer, Stranger) else set()
+                for job in held.pop(tag):
+                    if isinstance(answer, BaseException):
+                        yield job, answer
+                    else:
+                        send(job)
+            elif not isinstance(answer, Stranger):
+                yield tag, answer
+            elif answer in held:
+                held[answer].append(tag)
+            else:
+                misses[tag] += 1
+                if answer in served:  # the refusal and the parcel crossed
+                    send(tag)
+                else:
+                    held[answer] = [tag]
+                    pending.submit(answer, shipping.receive, key, parcel)
+    finally:
+        pending.cancel()
+
+
+def _on_dask(entrants: Sequence[Entrant], jobs: Sequence[Job], client: Any) -> Finished:
+    from distributed import as_completed
+
+    key, parcel = shipping.packed(entrants)
+    with warnings.catch_warnings():
+        # Scattered data dies with the workers that hold it. The scheduler can make a task's result again.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        shared = client.submit(bytes, parcel, key=f"mdpkit-parcel-{key}")
+    names = [f"mdpkit-run-{key}{number:08x}" for number in range(len(jobs))]
+    futures = client.map(partial(_work_by_keyword, key), jobs, key=names, parcel=shared)
+    waiting = dict(zip(names, jobs, strict=True))
+    try:
+        for future, answer in as_completed(futures, with_results=True, raise_errors=False):  # type: ignore[no-untyped-call]
+            yield waiting.pop(future.key), answer[1] if future.status == "error" else answer
+    finally:
+        if waiting and client.status == "running":
+            client.cancel([*futures, shared])
+
+
+def _work_by_keyword(key: str, job: Job, parcel: bytes) -> Outcome | Stranger:
+    return shipping.work(job, key, parcel)
