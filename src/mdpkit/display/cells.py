@@ -101,7 +101,7 @@ def cell_shapes(
 ) -> list[Polygon | Label]:
     """The arrows and numbers for cells that are `size` points wide, dark on light and light on dark."""
     stride = 1 if size >= _ARROW_ROOM else math.ceil(_ARROW_GAP / size)
-    states = _spread(grid, stride)
+    states = _spread(grid, stride, policy)
     rows, columns = np.divmod(grid.cells.flat[states].astype(int), grid.shape[1])
     dark = np.zeros(len(states), bool)
     if values is not None:
@@ -112,8 +112,7 @@ def cell_shapes(
         texts = [short(value) for value in values.tolist()]
     shapes: list[Polygon | Label] = []
     if policy is not None:
-        chosen = np.asarray(policy)[states]
-        taken = chosen[:, : len(STEPS)] > 0 if chosen.ndim == 2 else chosen[:, None] == np.arange(len(STEPS))
+        taken = _taken(np.asarray(policy)[states])
         at, action = np.nonzero(taken)
         room = 0.72 * stride if texts is None else 0.44
         several = taken.sum(axis=1)[at, None] > 1  # these share the cell, each pointing out from its centre
@@ -128,13 +127,25 @@ def cell_shapes(
     return shapes
 
 
-def _spread(grid: Grid, stride: int) -> Integers:
-    """In each block of `stride` cells a side, the state nearest its middle, if one is near it."""
+def _spread(grid: Grid, stride: int, policy: Any) -> Integers:
+    """In each block of `stride` cells a side, the state nearest its middle, if those around it mostly go one way.
+
+    In a fine maze they do not, and one cell's arrow would say nothing true of its block.
+    """
     if stride == 1:
         return np.arange(len(grid.cells))
     positions = np.pad(grid.cells.positions, (0, stride), constant_values=-1)
     near = sorted(range(stride // 4, stride - stride // 4), key=lambda offset: abs(offset - stride // 2))[:9]
     rows, columns = (np.arange(0, length, stride) for length in grid.shape)
     tried = np.array([positions[np.ix_(rows + down, columns + across)].ravel() for down in near for across in near])
-    found: Integers = tried[(tried >= 0).argmax(axis=0), np.arange(tried.shape[1])]
+    free = tried >= 0
+    found: Integers = tried[free.argmax(axis=0), np.arange(tried.shape[1])]
+    if np.ndim(policy) == 1:
+        drift = (_taken(np.asarray(policy)[tried.ravel()]) @ _HEADINGS).reshape(tried.shape)
+        found = found[np.abs((drift * free).sum(axis=0)) >= 0.65 * np.maximum(free.sum(axis=0), 0.8 * len(tried))]
     return found[found >= 0]
+
+
+def _taken(chosen: Any) -> Any:
+    """By state and direction: whether there is an arrow."""
+    return chosen[:, : len(STEPS)] > 0 if chosen.ndim == 2 else chosen[:, None] == np.arange(len(STEPS))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpkit.agents.knowledge import Knowledge
-from mdpkit.display.choices import map_of, marks_of
+from mdpkit.display.choices import marks_of
+from mdpkit.display.layouts import map_of
 from mdpkit.display.maps import draw_map
 from mdpkit.display.palette import BLUE, GREY, INK, SCALE, SKY, key, literal, make_room, series, tidy
 from mdpkit.display.policies import say
@@ -137,7 +138,7 @@ def draw_intervals(ax: Axes, sure: Confidence) -> None:
     for at, score in enumerate(scores.values()):
         ax.plot([score.low, score.high], [at, at], color=BLUE, marker="|", markersize=10)
         ax.plot(score.estimate, at, "o", color=BLUE)
-    ax.set_yticks([0, 1], [f"{label}\n{score}" for label, score in scores.items()], fontsize=9)
+    ax.set_yticks([0, 1], list(scores))
     ax.set_ylim(-0.6, 1.6)
     tidy(
         ax, f"{'cost' if sure.solution.mdp.minimize else 'value'} from the start, with a {100 * sure.level:g}% interval"

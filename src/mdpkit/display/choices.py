@@ -1,4 +1,4 @@
-"""A policy with its values, whether solved or learnt, and the map that it lies on, if any."""
+"""A policy with its values, whether solved or learnt, and how it is drawn on a map."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from mdpkit.agents.knowledge import Knowledge
 from mdpkit.display.cells import Scale
+from mdpkit.display.layouts import Layout
 from mdpkit.display.maps import draw_map
-from mdpkit.foundations.arrays import Floats, Integers, Mask, owners
-from mdpkit.model.grid import FREE, WALL, Grid
+from mdpkit.foundations.arrays import Floats, Integers, Mask
+from mdpkit.model.grid import Grid
 from mdpkit.model.mdp import MDP
 from mdpkit.model.moves import STEPS
 from mdpkit.model.names import Names
@@ -20,7 +21,6 @@ from mdpkit.solvers.solution import Solution
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_GUESSED_CELLS = 250_000
 _MOST_STARTS = 8  # more are a region, which marks would hide
 _MOST_KINDS = 6
 
@@ -55,37 +55,6 @@ def learnt(run: Knowledge) -> Choices:
     return Choices(run.states, run.actions, policy, values, label, run.minimize, mdp, absent="never acted in")
 
 
-def map_of(mdp: MDP | None) -> Grid | None:
-    """The model's own map; or one for a model whose states are rows and columns, and whose moves go as named."""
-    if mdp is None or (mdp.grid is not None and mdp.states == mdp.grid.cells):
-        return mdp and mdp.grid
-    if mdp.n_states > _MOST_GUESSED_CELLS or not all(action in STEPS for action in mdp.actions):
-        return None
-    if not all(isinstance(cell, tuple) and [type(part) for part in cell] == [int, int] for cell in mdp.states):
-        return None
-    if not all(0 <= part < _MOST_GUESSED_CELLS**0.5 for cell in mdp.states for part in cell):
-        return None
-    cells = np.array(list(mdp.states))
-    free = np.zeros(cells.max(axis=0) + 1, bool)
-    free[tuple(cells.T)] = True
-    if not np.array_equal(np.argwhere(free), cells) or not _moves_as_named(mdp, cells):
-        return None
-    known = np.logical_and.outer(
-        *(np.arange(size) >= first for size, first in zip(free.shape, cells.min(axis=0), strict=True))
-    )
-    return Grid(np.where(free, FREE, np.where(known, WALL, -1)).astype(np.int8), free)
-
-
-def _moves_as_named(mdp: MDP, cells: Integers) -> bool:
-    """States such as (x, y) look the same, and would get arrows that point the wrong way."""
-    store, meant = mdp.store, np.array([STEPS[action] for action in mdp.actions])
-    weighted = store.rows.probability[:, None] * cells[store.rows.successor]
-    after = np.column_stack([np.bincount(owners(store.rows.first), part) for part in weighted.T])
-    drift = after[store.row] - cells[store.state]
-    along = (drift * meant[store.action]).sum(axis=1)
-    return bool(len(along) and (along > 0.7 * np.hypot(*drift.T) + 1e-9).mean() > 0.5)
-
-
 def marks_of(grid: Grid, mdp: MDP | None = None) -> dict[str, Mask]:
     """The goals, the start and the cells of the legend, by state."""
     nowhere = np.zeros(len(grid.cells), bool)
@@ -107,9 +76,9 @@ def marks_of(grid: Grid, mdp: MDP | None = None) -> dict[str, Mask]:
     return marks
 
 
-def arrows_of(choices: Choices) -> Any:
+def arrows_of(choices: Choices, layout: Layout) -> Any:
     """The policy as `draw_map` takes it. Where every action is infinitely bad, none is shown."""
-    heading = np.array([*map(list(STEPS).index, choices.actions), -1])
+    heading = np.append(layout.headings, -1)
     hopeless = choices.values == (np.inf if choices.minimize else -np.inf)
     if choices.probabilities is None:
         optimal = choices.absent == "terminal"
@@ -119,6 +88,10 @@ def arrows_of(choices: Choices) -> Any:
     return taken
 
 
-def on_map(ax: Axes, grid: Grid, choices: Choices, arrows: bool = True, **options: Any) -> Scale:
-    look: dict[str, Any] = {"label": choices.label, "minimize": choices.minimize, "marks": marks_of(grid, choices.mdp)}
-    return draw_map(ax, grid, choices.values, arrows_of(choices) if arrows else None, **look | options)
+def on_map(ax: Axes, layout: Layout, choices: Choices, arrows: bool = True, **options: Any) -> Scale:
+    look: dict[str, Any] = {
+        "label": choices.label,
+        "minimize": choices.minimize,
+        "marks": marks_of(layout.grid, choices.mdp),
+    }
+    return draw_map(ax, layout.grid, choices.values, arrows_of(choices, layout) if arrows else None, **look | options)

@@ -153,7 +153,7 @@ def _paths(
     handles = []
     for at, (name, walks) in enumerate(paths.items()):
         width, colour = 1.8 if len(walks) == 1 else 1.0, (RED, BLUE, GREEN, ORANGE, PURPLE)[at % 5]
-        look: dict[str, Any] = {"color": colour, "linewidth": width, "label": literal(name), "zorder": 2.5}
+        look: dict[str, Any] = {"color": colour, "linewidth": width, "label": literal(name), "zorder": 4}
         look["path_effects"] = [withStroke(linewidth=width + 1.2, foreground="white")]
         lines = [ax.plot(*np.reshape(walk, (-1, 2)).T[::-1], scalex=False, scaley=False, **look)[0] for walk in walks]
         handles += lines[:1]

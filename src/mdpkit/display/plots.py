@@ -10,8 +10,9 @@ import numpy as np
 from mdpkit.agents.knowledge import Knowledge
 from mdpkit.display import charts, policies
 from mdpkit.display.arrows import route
-from mdpkit.display.choices import Choices, learnt, map_of, marks_of, on_map, solved
+from mdpkit.display.choices import Choices, learnt, marks_of, on_map, solved
 from mdpkit.display.kinds import draw
+from mdpkit.display.layouts import layout_of, map_of
 from mdpkit.display.maps import draw_map
 from mdpkit.display.variables import sliced, variables
 from mdpkit.experiments.confidence import Confidence
@@ -43,13 +44,12 @@ def _kind(kind: str | None, kinds: Sequence[str], **takers: tuple[object, Sequen
 
 
 def _by_state(ax: Axes, choices: Choices, kind: str, x: Any, y: Any, where: Where, **options: Any) -> None:
-    if (grid := map_of(choices.mdp)) is None:
+    """On the map, if there is one, unless the variables are asked for."""
+    if (x, y, where) == (None, None, None) and (layout := layout_of(choices.mdp)) is not None:
+        on_map(ax, layout, choices, kind == "policy", **options)
+    else:
         part = sliced(variables(choices.states), x, y, where)
-        return (policies.draw_policy if kind == "policy" else policies.draw_values)(ax, choices, part)
-    if (x, y, where) != (None, None, None):
-        raise ModelError("a map is drawn whole. Leave out x=, y= and where=.")
-    on_map(ax, grid, choices, kind == "policy", **options)
-    return None
+        (policies.draw_policy if kind == "policy" else policies.draw_values)(ax, choices, part)
 
 
 def _slicing(x: Any, y: Any, where: Where, *kinds: str) -> dict[str, tuple[object, Sequence[str]]]:

@@ -110,11 +110,15 @@ def _values_in_line(ax: Axes, label: str, part: Slice, values: Floats) -> None:
     else:
         tidy(ax, y=label)
         order = np.argsort(x)
+        # Where neighbouring numbers are unrelated states, a line between them would be scribble.
+        smooth = state.numeric and np.abs(np.diff(shown := values[order][finite[order]])).sum() <= 4 * np.ptp(
+            shown if len(shown) else [0]
+        )
         look: dict[str, Any] = {
-            "marker": "o" if len(x) <= 60 or not state.numeric else "",
+            "marker": "o" if len(x) <= 60 or not smooth else "",
             "ms": 4 if len(x) <= 200 else 1.5,
         }
-        ax.plot(x[order], np.where(finite, values, np.nan)[order], color=BLUE, ls="-" if state.numeric else "", **look)
+        ax.plot(x[order], np.where(finite, values, np.nan)[order], color=BLUE, ls="-" if smooth else "", **look)
         state.label_axis(ax.xaxis)
     if infinite := np.count_nonzero(np.isinf(values)):
         ax.set_title(f"infinite, and not shown: {infinite:,} of {len(values):,}", fontsize=8, loc="right")

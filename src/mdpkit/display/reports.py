@@ -12,9 +12,9 @@ import numpy as np
 from mdpkit.agents.knowledge import Knowledge
 from mdpkit.display import episodes, estimates, learnt, plots, summary  # noqa: F401  (plots registers what is drawn)
 from mdpkit.display.arrows import route
-from mdpkit.display.choices import map_of
 from mdpkit.display.kinds import draw, glance, page_of
-from mdpkit.display.page import Facts, Figure, Heading, Page, Part, Table
+from mdpkit.display.layouts import map_of
+from mdpkit.display.page import Facts, Figure, Heading, Page, Panels, Part, Table
 from mdpkit.display.sweeps import sweep_slider
 from mdpkit.display.wording import counted, figure, harmless
 from mdpkit.experiments.confidence import Confidence
@@ -38,10 +38,19 @@ def _small_map(thing: Any, grid: Grid | None) -> list[Part]:
     return [] if grid is None or grid.free.size > _NOTEBOOK_CELLS else [_figure("", thing, (5.5, 4.4))]
 
 
+def _has_own_map(mdp: MDP | None) -> bool:
+    """If so, the picture says all that a table of its states would."""
+    return mdp is not None and mdp.grid is not None and map_of(mdp) is mdp.grid
+
+
+def _pair(*figures: Figure) -> Panels:
+    return Panels("", figures, columns=2)
+
+
 def _by_state(thing: Any, mdp: MDP | None) -> list[Part]:
     if map_of(mdp) is not None:
         return [_figure("Values and policy", thing, kind="policy")]
-    return [_figure("The action in each state", thing, kind="policy"), _figure("Values", thing, kind="values")]
+    return [_pair(_figure("Actions", thing, kind="policy"), _figure("Values", thing, kind="values"))]
 
 
 def _table(columns: list[str], weights: Floats, most: int, row: Callable[[int], list[Any]], order: str) -> Table:
@@ -115,12 +124,12 @@ def solution_page(
     mdp, evaluated = solution.mdp, solution.method == "policy evaluation"
     parts = [*(opening or [Facts(_solution_facts(solution)), *_solution_notes(solution)]), Heading("Policy")]
     parts += _by_state(solution, mdp)
-    if map_of(mdp) is None or extra:
+    if not _has_own_map(mdp) or extra:
         parts.append(_solution_table(solution, extra or {}, _PAGE_ROWS))
-    elif map_of(mdp) is mdp.grid and solution.horizon is None and solution.probabilities is None:
+    elif solution.horizon is None and solution.probabilities is None:
         parts.append(" ".join(route(solution).summary().split()))
     work: list[Part] = [*sweep_slider(solution)]
-    if sum(line.change > 0 for line in solution.history) > 1 and solution.horizon is None:
+    if sum(line.change > 0 for line in solution.history) > 1 and solution.horizon is None and not evaluated:
         work.append(_figure("Convergence", solution, (7.5, 3.2), kind="convergence"))
     question = {"horizon": solution.horizon, "average": solution.bias is not None or None, "method": solution.method}
     settings = _model_settings(mdp) | {key: value for key, value in question.items() if value is not None}
@@ -154,7 +163,7 @@ def run_page(run: Knowledge, title: str = "", opening: Sequence[Part] = ()) -> P
     if run.episodes > 1:
         parts += [Heading("Learning"), _figure("", run, (8.0, 3.6), kind="learning")]
     parts += [Heading("What was learnt"), *_by_state(run, mdp), _figure("Visits", run, kind="visits")]
-    parts += [_run_table(run, _PAGE_ROWS)] if map_of(mdp) is None else []
+    parts += [] if _has_own_map(mdp) else [_run_table(run, _PAGE_ROWS)]
     settings = {"agent": repr(run.agent), "steps": run.steps, "discount": run.discount, "seed": run.seed}
     return Page(title or "A learnt policy", parts, settings)
 
@@ -181,8 +190,8 @@ def simulation_page(result: Simulation, title: str = "", opening: Sequence[Part]
 def estimate_page(best: Solution, sure: Confidence | None, title: str, opening: Sequence[Part]) -> Page:
     parts = [*opening, *([] if sure is None else [_figure("", sure)]), Heading("Policy"), *_by_state(best, best.mdp)]
     parts += [_solution_table(best, estimates.wins(sure), _PAGE_ROWS), Heading("Evidence")]
-    parts += [_figure("Steps from each state", best.mdp, kind="coverage")]
-    parts += [] if sure is None else [_figure("How often resampling chose the same action", sure, kind="wins")]
+    wins = [] if sure is None else [_figure("How often resampling chose the same action", sure, kind="wins")]
+    parts.append(_pair(_figure("Steps from each state", best.mdp, kind="coverage"), *wins))
     drawn = {} if sure is None else {key: getattr(sure, key) for key in ("level", "resamples", "seed")}
     return Page(title, parts, _model_settings(best.mdp) | drawn)
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mdpkit.display.cells import cell_shapes, scale_of
-from mdpkit.display.choices import arrows_of, map_of, marks_of, solved
+from mdpkit.display.choices import arrows_of, marks_of, solved
+from mdpkit.display.layouts import layout_of, map_of
 from mdpkit.display.maps import cell_points, draw_map
 from mdpkit.display.page import Animation, Frame
 from mdpkit.display.shapes import Tiles
@@ -43,7 +44,7 @@ def sweep_slider(solution: Solution, title: str = "Sweep by sweep") -> list[Anim
     """One slider, or none for a model that is no small map, or for an average, whose sweeps settle on no values."""
     mdp, history = solution.mdp, solution.history
     kept = bool(history) and history[0].values is not None and solution.horizon is None
-    if not is_small_map(mdp) or (grid := map_of(mdp)) is None or solution.bias is not None:
+    if not is_small_map(mdp) or (layout := layout_of(mdp)) is None or solution.bias is not None:
         return []
     if solution.horizon is not None:
         stages, note = _stages, "Backward induction, from the last step to the first."
@@ -52,7 +53,7 @@ def sweep_slider(solution: Solution, title: str = "Sweep by sweep") -> list[Anim
     else:
         how = "under this policy" if solution.method == "policy evaluation" else "of value iteration"
         stages, note = _swept, f"Textbook sweeps {how} from 0, made for this page."
-    final = solved(solution)
+    final, grid = solved(solution), layout.grid
     scale = scale_of(np.append(final.values, [] if kept else [0.0]), minimize=mdp.minimize)
     size: list[float] = []  # of a cell, which is known once the map is drawn
 
@@ -65,7 +66,7 @@ def sweep_slider(solution: Solution, title: str = "Sweep by sweep") -> list[Anim
         for stage in stages(solution):
             colours = np.zeros((*grid.shape, 4), np.uint8)
             colours[grid.free] = scale.colours(stage.values)
-            arrows = arrows_of(final._replace(values=stage.values, policy=stage.policy))
+            arrows = arrows_of(final._replace(values=stage.values, policy=stage.policy), layout)
             yield Frame(stage.label, [Tiles(colours), *cell_shapes(grid, size[0], scale, stage.values, arrows, None)])
 
     return [Animation(title, scene, frames, note, seconds=0.35)]
