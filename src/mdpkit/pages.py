@@ -4,6 +4,7 @@ from mdpkit.display import palette
 from mdpkit.display.maps import draw_map
 from mdpkit.display.page import Animation, Facts, Figure, Frame, Heading, Page, Panels, Part, Slider, Table, Verbatim
 from mdpkit.display.shapes import Disc, Label, Line, Polygon
+from mdpkit.display.sweeps import sweep_slider
 
 __all__ = [
     "Animation",
@@ -23,4 +24,5 @@ __all__ = [
     "Verbatim",
     "draw_map",
     "palette",
+    "sweep_slider",
 ]

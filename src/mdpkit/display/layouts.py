@@ -12,6 +12,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.moves import STEPS
 
 _MOST_SIDE = 200
+_LONGEST_CORRIDOR = 20  # a longer one reads better as a curve
 _MOST_OUTCOMES = 1_000_000
 _DIRECTIONS = np.array(list(STEPS.values()))
 
@@ -26,13 +27,13 @@ def map_of(mdp: MDP | None) -> Grid | None:
 
 
 def layout_of(mdp: MDP | None) -> Layout | None:
-    if mdp is None or mdp.n_actions not in (4, 8):
+    if mdp is None or not (mdp.n_actions in (4, 8) or _is_corridor(mdp)):
         return None
     if mdp.grid is not None and mdp.states == mdp.grid.cells:
         return Layout(mdp.grid, np.arange(mdp.n_actions))
     if mdp.n_states > _MOST_SIDE**2 or not 0 < len(mdp.store.rows.successor) <= _MOST_OUTCOMES:
         return None
-    cells = _numbered(mdp) if mdp.states.items == range(mdp.n_states) else _named(mdp)
+    cells = _numbered(mdp) if mdp.states == range(mdp.n_states) else _named(mdp)
     if cells is None or (headings := _headings(mdp, cells)) is None:
         return None
     occupancy = np.full(cells.max(axis=0) + 1, UNKNOWN, np.int8)
@@ -40,6 +41,10 @@ def layout_of(mdp: MDP | None) -> Layout | None:
     occupancy[tuple(cells.T)] = FREE
     in_order = np.array_equal(np.argwhere(occupancy == FREE), cells)
     return Layout(Grid(occupancy, occupancy == FREE), headings) if in_order else None
+
+
+def _is_corridor(mdp: MDP) -> bool:
+    return mdp.n_actions == 2 and set(mdp.actions) == {"left", "right"} and mdp.n_states <= _LONGEST_CORRIDOR
 
 
 def _named(mdp: MDP) -> Integers | None:
@@ -56,7 +61,7 @@ def _numbered(mdp: MDP) -> Integers | None:
     source = np.zeros(len(store.rows.first) - 1, int)
     source[store.row] = store.state
     jumps = np.bincount(np.abs(source[owners(store.rows.first)] - store.rows.successor), store.rows.probability, 3)
-    width = int(jumps[2:].argmax()) + 2
+    width = mdp.n_states if _is_corridor(mdp) else int(jumps[2:].argmax()) + 2
     return None if mdp.n_states % width else np.column_stack(np.divmod(np.arange(mdp.n_states), width))
 
 
@@ -67,7 +72,7 @@ def _headings(mdp: MDP, cells: Integers) -> Integers | None:
     drift = after[store.row] - cells[store.state]
     near = np.abs(drift).max(axis=1) <= 1 + 1e-9
     mean = np.column_stack([np.bincount(store.action[near], part, mdp.n_actions) for part in drift[near].T])
-    along = mean @ (_DIRECTIONS.T / np.hypot(*_DIRECTIONS.T))[:, : mdp.n_actions]
+    along = mean @ (_DIRECTIONS.T / np.hypot(*_DIRECTIONS.T))[:, : max(mdp.n_actions, 4)]
     headings: Integers = along.argmax(axis=1)
     named = all(
         list(STEPS)[way] == action for action, way in zip(mdp.actions, headings, strict=True) if action in STEPS

@@ -1,0 +1,93 @@
+"""Dynamic programming, sweep by sweep, on the models of a robotics lecture: a 4x4 grid and a hallway of 7 tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import mdpkit as mk
+from mdpkit import worlds
+from mdpkit.pages import Figure, Heading, Page, Panels, Part, Table, sweep_slider
+
+# The grid's top row under the random policy, by sweeps: Sutton and Barto, Reinforcement Learning, figure 4.1.
+PUBLISHED = {
+    1: [0.0, -1.0, -1.0, -1.0],
+    2: [0.0, -1.7, -2.0, -2.0],
+    3: [0.0, -2.4, -2.9, -3.0],
+    10: [0.0, -6.1, -8.4, -9.0],
+    None: [0.0, -14.0, -20.0, -22.0],
+}
+HALLWAYS = {
+    "Sure moves": {},
+    "Discount 0.9": {"discount": 0.9},
+    "Moves of 0, 1 or 2 tiles": {"slip": 0.2},
+}
+STOP_AT_CHANGE = 1e-6
+
+
+def study() -> Page:
+    """Evaluate the random policy, improve it, and iterate on the values."""
+    parts = [*_grid(), Heading("The hallway")]
+    parts.append(
+        "A robot moves left or right to the middle of 7 tiles. A move pays -1, and the last one 10. The lecture sets "
+        "this as an exercise, and publishes no answer. In its noisy form a move is 0, 1 or 2 tiles long, with "
+        "probabilities 0.1, 0.8 and 0.1. It is our choice that the ends stop a move, and that jumping over the middle "
+        "does not finish."
+    )
+    for name, settings in HALLWAYS.items():
+        parts += _hallway(name, worlds.hallway(7, **settings))
+    return Page("Dynamic programming, sweep by sweep", parts, {"stop at change": STOP_AT_CHANGE})
+
+
+def _grid() -> Iterator[Part]:
+    grid = worlds.grid4x4()
+    yield Heading("The 4x4 grid")
+    yield "Every move pays -1, and two opposite corners end the walk. The lecture's example is Sutton and Barto's."
+
+    swept = {sweeps: mk.evaluate(grid, "random", sweeps=sweeps) for sweeps in PUBLISHED}
+    rows = [
+        [
+            sweeps or "exact",
+            *(result.value((0, at)) for at in range(4)),
+            ", ".join(map("{:g}".format, PUBLISHED[sweeps])),
+        ]
+        for sweeps, result in swept.items()
+    ]
+    columns = ["sweeps", *(f"column {at}" for at in range(4)), "published"]
+    note = "Sutton and Barto's figure 4.1 gives two digits."
+    yield Table("The random policy's top row", columns, rows, note, published=["published"], formats=".4f")
+    yield from sweep_slider(swept[None], "Evaluating the random policy")
+
+    methods = {
+        "value iteration": mk.ValueIteration(stop_at_change=STOP_AT_CHANGE),
+        "policy iteration, from the random policy": mk.PolicyIteration(policy="random"),
+        "the same, with 3 sweeps an evaluation": mk.PolicyIteration(policy="random", evaluation_sweeps=3),
+    }
+    solved = {name: mk.solve(grid, method, keep_values=True) for name, method in methods.items()}
+    rows = [
+        [name, best.iterations, _first_optimal(best), *(best.value((0, at)) for at in range(4))]
+        for name, best in solved.items()
+    ]
+    yield Table("The optimal top row", ["method", "iterations", "policy optimal after", *columns[1:-1]], rows)
+    improving = solved["policy iteration, from the random policy"]
+    maps = {"The random policy": swept[None], "The optimal policy": improving}
+    yield Panels("Policy iteration", [Figure(name, partial(mk.plot, one)) for name, one in maps.items()], columns=2)
+    yield from sweep_slider(solved["value iteration"], "Value iteration")
+
+
+def _first_optimal(best: mk.Solution) -> int:
+    """The greedy policy is often right long before the values are."""
+    return next(line.iteration for line in best.history if not mk.loss(best.mdp, line.policy).any())
+
+
+def _hallway(name: str, hallway: mk.MDP) -> Iterator[Part]:
+    best = mk.solve(hallway, mk.ValueIteration(stop_at_change=STOP_AT_CHANGE), keep_values=True)
+    exact = mk.solve(hallway, mk.PolicyIteration(policy="random"))
+    shown = [line for line in best.history if line.iteration <= 5 or line is best.history[-1]]
+    rows = [[line.iteration, *line.values, line.change] for line in shown if line.values is not None]
+    rows.append(["exact", *exact.values, None])
+    tiles = [f"tile {tile}" for tile in hallway.states]
+    policy = ", ".join(exact.action(tile) or "stop" for tile in hallway.states)
+    note = f"The policy is {policy}. From the random policy, policy iteration takes {exact.iterations} rounds."
+    yield Table(name, ["sweep", *tiles, "change"], rows, note, formats=dict.fromkeys(tiles, ".7g") | {"change": ".2g"})
+    yield from sweep_slider(best, f"{name}: value iteration")

@@ -1,0 +1,107 @@
+"""Planning against Q-learning in slippery mazes, after Dalmia, "Markov Decision Processes" (CS 4641 report, 2018)."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import mdpkit as mk
+from mdpkit.pages import Figure, Heading, Page, Panels, Part, Table
+from mdpkit.studies import mazes
+
+SLIPS, LEARNING_SLIP = (0.01, 0.1, 0.3, 0.6, 0.9), 0.3
+EPISODES, USUAL_STEPS = 25_000, 150  # where an episode takes more steps than usual, there are fewer
+SOLVERS = {"value iteration": mk.ValueIteration(stop_at_change=0.001), "policy iteration": mk.PolicyIteration()}
+RATE = mk.PolynomialDecay(0.7, scale=1000, by="episode")
+AS_REPORTED = {
+    f"Q-learning, epsilon {epsilon}": mk.QLearning(alpha=RATE, epsilon=epsilon) for epsilon in (0.1, 0.4, 0.8)
+}
+LONGER = "Q-learning, epsilon 0.8"  # which the report also ran ten times as long
+OURS = {
+    "ours: Q-learning, rate by visits": mk.QLearning(alpha=mk.PolynomialDecay(1, scale=30), epsilon=0.5),
+    "ours: a learnt model": mk.ModelBased(epsilon=0.5),
+}
+# By the side of the report's maze and the solver: iterations and milliseconds at each slip.
+PUBLISHED: dict[tuple[int, str], list[tuple[int | None, int | None]]] = {
+    (10, "value iteration"): [(18, 20), (28, 22), (61, 24), (304, 108), (480, 125)],
+    (10, "policy iteration"): [(10, 46), (6, 38), (7, 25), (6, 21), (7, 17)],
+    (45, "value iteration"): [(85, 1244), (108, 1580), (181, 2586), (855, 12634), (985, 14690)],
+    (45, "policy iteration"): [(18, 12908), (14, 6509), (11, 7656), (10, 13550), (None, None)],
+}
+
+
+def study(*, seeds: int = 8, maze: str | os.PathLike[str] | None = None) -> Page:
+    """Solve each maze at five slips, then learn it by trial, and measure how far each learner stays from the optimum."""
+    parts: list[Part] = [
+        f"A step costs 1, and hitting a wall {mazes.WALL_PENALTY} more, with no discount. A move slips to one of the "
+        "other three directions with the probability that the report calls PJOG. The published figures are for the "
+        "report's own mazes and computer, so compare their trends with ours, and not their sizes."
+    ]
+    for one in mazes.own() if maze is None else [mazes.read(maze)]:
+        parts += [Heading(f"{one.name}, {one.grid.shape[0]} by {one.grid.shape[1]}"), *one.notes]
+        parts += [*_planning(one), *_learning(one, seeds)]
+    settings = {"seeds": seeds, **{name: repr(method) for name, method in (SOLVERS | AS_REPORTED | OURS).items()}}
+    return Page("Planning against Q-learning in a maze", parts, settings)
+
+
+def _planning(maze: mazes.Maze) -> Iterator[Part]:
+    models, side = {slip: maze.mdp(slip) for slip in SLIPS}, 10 if max(maze.grid.shape) < 25 else 45
+    results = {slip: mk.compare(model, SOLVERS, seeds=1) for slip, model in models.items()}
+    for name in SOLVERS:
+        rows = []
+        for (slip, result), (iterations, milliseconds) in zip(results.items(), PUBLISHED[side, name], strict=True):
+            ours = {key: result.mean(name, key).estimate for key in ("iterations", "seconds", "value")}
+            rows.append([slip, ours["iterations"], iterations, 1000 * ours["seconds"], milliseconds, ours["value"]])
+        columns = ["slip", "iterations", "published iterations", "ms", "published ms", "cost from the start"]
+        note = f"Published: for the report's {side} by {side} maze. The cost is exact, for the policy that was found."
+        formats = {"iterations": ",.0f", "ms": ",.1f", "cost from the start": ",.3f"}
+        yield Table(f"{maze.name}: {name}", columns, rows, note, columns[2:5:2], formats)
+    maps = [
+        Figure(f"Slip {slip}: {name}", partial(_draw_solved, model, solver))
+        for slip, model in models.items()
+        for name, solver in SOLVERS.items()
+    ]
+    yield Panels("Costs and policies", maps, "Where two moves are equally good, the methods may choose either.", 2)
+
+
+def _learning(maze: mazes.Maze, seeds: int) -> Iterator[Part]:
+    model = maze.mdp(LEARNING_SLIP)
+    best = mk.solve(model)
+    episodes = math.ceil(EPISODES * min(1, USUAL_STEPS / mk.MarkovChain(model, best).visits.sum()))
+    usual = mk.compare(model, AS_REPORTED | OURS, episodes=episodes, seeds=seeds)
+    longer = mk.compare(model, {LONGER: AS_REPORTED[LONGER]}, episodes=[10 * episodes], seeds=math.ceil(seeds / 4))
+    runs = [*((name, usual) for name in AS_REPORTED), (LONGER, longer), *((name, usual) for name in OURS)]
+
+    rows = []
+    for name, result in runs:
+        excess = result.figures(name, "gap")[:, -1] / best.start_value
+        within = f"{(excess <= 0.01).sum()} of {len(excess)}"
+        other, seconds = (result.mean(name, key).estimate for key in ("different", "seconds"))
+        rows.append([name, result.checkpoints[-1], mk.mean_interval(excess), within, other, seconds])
+    columns = ["learner", "episodes", "cost above the optimum", "within 1%", "other moves", "seconds"]
+    note = (
+        f"The optimum from {maze.start} is {best.start_value:,.3f}. Each greedy policy is scored exactly. The figures "
+        "are means over seeds, with a 95% interval. Other moves counts the visited cells whose move is not optimal. "
+        "Published: no figures, only that Q-learning came close to the optimal policy and never reached it."
+    )
+    formats = {"cost above the optimum": ".2%", "other moves": ",.0f", "seconds": ".2f"}
+    yield Table(f"{maze.name}: learning at slip {LEARNING_SLIP}", columns, rows, note, formats=formats)
+    yield Figure("How far each learner is from the optimum", partial(mk.plot, usual, figure="gap"), size=(9, 4))
+    maps = [
+        Figure(
+            f"{name}; {result.checkpoints[-1]:,} episodes", partial(_draw_learnt, model, name, result.checkpoints[-1])
+        )
+        for name, result in runs
+    ]
+    yield Panels("Learnt costs and policies", maps, "Each is the first seed's. White cells were never visited.", 2)
+
+
+def _draw_solved(model: mk.MDP, solver: Any, ax: Any) -> None:
+    mk.plot(mk.solve(model, solver), ax)
+
+
+def _draw_learnt(model: mk.MDP, name: str, episodes: int, ax: Any) -> None:
+    mk.plot(mk.learn(model, (AS_REPORTED | OURS)[name], episodes=episodes, seed=0), ax, kind="policy")
