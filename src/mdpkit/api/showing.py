@@ -20,20 +20,42 @@ __all__ = ["plot", "report"]
 
 
 def plot(thing: Any, ax: Axes | None = None, **options: Any) -> Axes:
-    """Draw a map, a model or a result, and return the Matplotlib axes."""
+    """Draw a map, a model or a result, and return the Matplotlib axes.
+
+    `kind=` picks another view than the usual one, and `x=`, `y=` and `where=` pick among a state's variables; see
+    docs/showing.md. Without `ax` the plot has a figure of its own, to save or for a notebook to show. For a window,
+    pass pyplot's axes.
+
+    >>> import mdpkit as mk
+    >>> plot(mk.solve(mk.worlds.inventory())).get_ylabel()
+    'action'
+    """
+    from matplotlib.axes import Axes
+
     from mdpkit.display.pictures import new_axes
 
     parameters = inspect.signature(draw.dispatch(type(thing))).parameters.values()
     if all(part.kind is not part.VAR_KEYWORD for part in parameters):
         known = [part.name for part in parameters if part.kind is part.KEYWORD_ONLY]
         check_options(f"this is the plot of a {type(thing).__name__}", options, known)
-    ax = new_axes() if ax is None else ax
-    draw(thing, ax, **options)
-    return ax
+    if not isinstance(ax, Axes | None):
+        raise ModelError(f"ax= takes one set of Matplotlib axes, not a {type(ax).__name__}. Name the options: kind=...")
+    axes = new_axes() if ax is None else ax
+    draw(thing, axes, **options)
+    return axes
 
 
 def report(thing: Any, path: str | os.PathLike[str]) -> None:
-    """Write a page about a model or a result, as one HTML file that works offline."""
+    """Write a page about a model or a result, as one HTML file that works offline.
+
+    Choose it over `plot` to hand a result to someone: it has the answer, its pictures and the settings to repeat it.
+
+    >>> import pathlib, tempfile, mdpkit as mk
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     report(mk.solve(mk.worlds.grid4x4()), path := pathlib.Path(folder, "grid.html"))
+    ...     "Sweep 3" in path.read_text(encoding="utf-8")
+    True
+    """
     from mdpkit.display.html import document
 
     check_page_destination(path := Path(path).expanduser())

@@ -120,6 +120,14 @@ class Page(Shown):
     data: Mapping[str, Any] = field(default_factory=dict)  # further results for programs, at the top of the JSON
     command: str = ""  # the command line that made it
 
+    def __post_init__(self) -> None:
+        for number, part in enumerate(self.parts, 1):
+            if not isinstance(part, Part):
+                raise ModelError(
+                    f"part {number} of the page {self.title!r} is a {type(part).__name__}. "
+                    "Give text, or one of the parts in mdpkit.pages."
+                )
+
     def table(self, title: str) -> Table:
         tables = {part.title: part for part in self.parts if isinstance(part, Table)}
         if title not in tables:

@@ -20,6 +20,9 @@ def study(name: str, **options: Any) -> Page:
     """Run a published experiment again. Print the page that it gives, or pass it to `report`.
 
     Those that draw random numbers take `seeds=`, a count, and those that run on a map take `maze=`, a file.
+
+    >>> study("hallway").to_dict()["tables"][0]["rows"][2]["column 1"]
+    -2.4375
     """
     if name not in NAMES:
         raise ModelError(f"there is no study {name!r}. {suggest(name, NAMES)}")

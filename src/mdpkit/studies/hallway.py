@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import mdpkit as mk
@@ -49,7 +49,7 @@ def _grid() -> Iterator[Part]:
         [
             sweeps or "exact",
             *(result.value((0, at)) for at in range(4)),
-            ", ".join(map("{:g}".format, PUBLISHED[sweeps])),
+            _listed(PUBLISHED[sweeps]),
         ]
         for sweeps, result in swept.items()
     ]
@@ -60,23 +60,27 @@ def _grid() -> Iterator[Part]:
 
     methods = {
         "value iteration": mk.ValueIteration(stop_at_change=STOP_AT_CHANGE),
-        "policy iteration, from the random policy": mk.PolicyIteration(policy="random"),
-        "the same, with 3 sweeps an evaluation": mk.PolicyIteration(policy="random", evaluation_sweeps=3),
+        "policy iteration": mk.PolicyIteration(policy="random"),
+        "the same, by 3 sweeps": mk.PolicyIteration(policy="random", evaluation_sweeps=3),
     }
     solved = {name: mk.solve(grid, method, keep_values=True) for name, method in methods.items()}
     rows = [
-        [name, best.iterations, _first_optimal(best), *(best.value((0, at)) for at in range(4))]
+        [name, best.iterations, _first_optimal(best), _listed(best.values[:4].round(6))]
         for name, best in solved.items()
     ]
-    yield Table("The optimal top row", ["method", "iterations", "policy optimal after", *columns[1:-1]], rows)
-    improving = solved["policy iteration, from the random policy"]
+    note = "Policy iteration starts from the random policy, and evaluates it exactly or by 3 sweeps."
+    yield Table("Finding the optimum", ["method", "iterations", "policy optimal in", "top row"], rows, note)
+    improving = solved["policy iteration"]
     maps = {"The random policy": swept[None], "The optimal policy": improving}
     yield Panels("Policy iteration", [Figure(name, partial(mk.plot, one)) for name, one in maps.items()], columns=2)
     yield from sweep_slider(solved["value iteration"], "Value iteration")
 
 
+def _listed(values: Iterable[float]) -> str:
+    return ", ".join(f"{value + 0:g}" for value in values)
+
+
 def _first_optimal(best: mk.Solution) -> int:
-    """The greedy policy is often right long before the values are."""
     return next(line.iteration for line in best.history if not mk.loss(best.mdp, line.policy).any())
 
 

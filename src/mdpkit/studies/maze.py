@@ -34,17 +34,19 @@ PUBLISHED: dict[tuple[int, str], list[tuple[int | None, int | None]]] = {
 
 
 def study(*, seeds: int = 8, maze: str | os.PathLike[str] | None = None) -> Page:
-    """Solve each maze at five slips, then learn it by trial, and measure how far each learner stays from the optimum."""
+    """Solve each maze at five slips, learn it by trial, and measure how far each learner stays from the optimum."""
     parts: list[Part] = [
         f"A step costs 1, and hitting a wall {mazes.WALL_PENALTY} more, with no discount. A move slips to one of the "
         "other three directions with the probability that the report calls PJOG. The published figures are for the "
-        "report's own mazes and computer, so compare their trends with ours, and not their sizes."
+        "report's own mazes and computer, so compare their trends with ours, and not their sizes.",
+        "Value iteration starts from 0 and stops at a change under 0.001. The report's Q-learning has the rate "
+        "0.7 * 1000 / (1000 + episodes). Two learners are ours, both with epsilon 0.5: Q-learning with the rate "
+        "30 / (30 + visits), and an agent that counts what it sees and solves that model.",
     ]
     for one in mazes.own() if maze is None else [mazes.read(maze)]:
         parts += [Heading(f"{one.name}, {one.grid.shape[0]} by {one.grid.shape[1]}"), *one.notes]
         parts += [*_planning(one), *_learning(one, seeds)]
-    settings = {"seeds": seeds, **{name: repr(method) for name, method in (SOLVERS | AS_REPORTED | OURS).items()}}
-    return Page("Planning against Q-learning in a maze", parts, settings)
+    return Page("Planning against Q-learning in a maze", parts, {"seeds": seeds})
 
 
 def _planning(maze: mazes.Maze) -> Iterator[Part]:
@@ -55,9 +57,11 @@ def _planning(maze: mazes.Maze) -> Iterator[Part]:
         for (slip, result), (iterations, milliseconds) in zip(results.items(), PUBLISHED[side, name], strict=True):
             ours = {key: result.mean(name, key).estimate for key in ("iterations", "seconds", "value")}
             rows.append([slip, ours["iterations"], iterations, 1000 * ours["seconds"], milliseconds, ours["value"]])
-        columns = ["slip", "iterations", "published iterations", "ms", "published ms", "cost from the start"]
-        note = f"Published: for the report's {side} by {side} maze. The cost is exact, for the policy that was found."
-        formats = {"iterations": ",.0f", "ms": ",.1f", "cost from the start": ",.3f"}
+        columns = ["slip", "iterations", "published iterations", "ms", "published ms", "cost"]
+        note = (
+            f"Published: for the report's {side} by {side} maze. The cost from the start is exact for the policy found."
+        )
+        formats = {"iterations": ",.0f", "ms": ",.1f", "cost": ",.3f"}
         yield Table(f"{maze.name}: {name}", columns, rows, note, columns[2:5:2], formats)
     maps = [
         Figure(f"Slip {slip}: {name}", partial(_draw_solved, model, solver))
@@ -71,7 +75,8 @@ def _learning(maze: mazes.Maze, seeds: int) -> Iterator[Part]:
     model = maze.mdp(LEARNING_SLIP)
     best = mk.solve(model)
     episodes = math.ceil(EPISODES * min(1, USUAL_STEPS / mk.MarkovChain(model, best).visits.sum()))
-    usual = mk.compare(model, AS_REPORTED | OURS, episodes=episodes, seeds=seeds)
+    checkpoints = sorted({math.ceil(episodes / part) for part in (30, 10, 5, 3, 2, 1)})
+    usual = mk.compare(model, AS_REPORTED | OURS, episodes=checkpoints, seeds=seeds)
     longer = mk.compare(model, {LONGER: AS_REPORTED[LONGER]}, episodes=[10 * episodes], seeds=math.ceil(seeds / 4))
     runs = [*((name, usual) for name in AS_REPORTED), (LONGER, longer), *((name, usual) for name in OURS)]
 
@@ -80,16 +85,17 @@ def _learning(maze: mazes.Maze, seeds: int) -> Iterator[Part]:
         excess = result.figures(name, "gap")[:, -1] / best.start_value
         within = f"{(excess <= 0.01).sum()} of {len(excess)}"
         other, seconds = (result.mean(name, key).estimate for key in ("different", "seconds"))
-        rows.append([name, result.checkpoints[-1], mk.mean_interval(excess), within, other, seconds])
-    columns = ["learner", "episodes", "cost above the optimum", "within 1%", "other moves", "seconds"]
+        mean = mk.mean_interval(excess) if len(excess) > 3 else excess.mean()
+        rows.append([name, result.checkpoints[-1], mean, within, other, seconds])
+    columns = ["learner", "episodes", "above the optimum", "within 1%", "other moves", "seconds"]
     note = (
         f"The optimum from {maze.start} is {best.start_value:,.3f}. Each greedy policy is scored exactly. The figures "
-        "are means over seeds, with a 95% interval. Other moves counts the visited cells whose move is not optimal. "
+        "are means over seeds, with a 95% interval from four seeds on. Other moves counts the visited cells whose move is not optimal. "
         "Published: no figures, only that Q-learning came close to the optimal policy and never reached it."
     )
-    formats = {"cost above the optimum": ".2%", "other moves": ",.0f", "seconds": ".2f"}
+    formats = {"above the optimum": ".2%", "other moves": ",.0f", "seconds": ".2f"}
     yield Table(f"{maze.name}: learning at slip {LEARNING_SLIP}", columns, rows, note, formats=formats)
-    yield Figure("How far each learner is from the optimum", partial(mk.plot, usual, figure="gap"), size=(9, 4))
+    yield Figure("Cost above the optimum, as learning goes on", partial(mk.plot, usual, figure="gap"), size=(9, 4))
     maps = [
         Figure(
             f"{name}; {result.checkpoints[-1]:,} episodes", partial(_draw_learnt, model, name, result.checkpoints[-1])
