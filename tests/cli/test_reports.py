@@ -54,4 +54,4 @@ def test_study(shell):
     assert "Did you mean 'maze'" in shell.error("study mace")
     assert "does not take --seeds" in shell.error("study hallway --seeds 3")
     assert "--seeds must be" in shell.error("study maze --seeds 0")
-    assert "there is no file" in shell.error("study maze --maze none.txt")
+    assert "no such file" in shell.error("study maze --maze none.txt")

@@ -71,9 +71,9 @@ best = mk.solve(mk.worlds.grid4x4())
 str(mk.study("hallway"))
 assert not {{"matplotlib", "jinja2"}} & set(sys.modules)
 import matplotlib
-before = dict.copy(matplotlib.rcParams)
+before = dict(dict.items(matplotlib.rcParams))  # any other way of reading them all picks a backend
 mk.plot(best).figure.savefig({str(tmp_path / "a.png")!r})
 mk.report(best, {str(tmp_path / "a.html")!r})
-assert dict.copy(matplotlib.rcParams) == before and "matplotlib.pyplot" not in sys.modules
+assert dict(dict.items(matplotlib.rcParams)) == before and "matplotlib.pyplot" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", f"import sys; sys.path[:0] = {sys.path!r}\n{script}"], check=True)

@@ -55,12 +55,16 @@ def _named(mdp: MDP) -> Integers | None:
     return np.array(list(mdp.states)) if all(0 <= min(cell) <= max(cell) < _MOST_SIDE for cell in mdp.states) else None
 
 
+def _sources(mdp: MDP) -> Integers:
+    """By outcome: a state that it comes from."""
+    by_row = np.zeros(len(mdp.store.rows.first) - 1, int)
+    by_row[mdp.store.row] = mdp.store.state
+    return by_row[owners(mdp.store.rows.first)]
+
+
 def _numbered(mdp: MDP) -> Integers | None:
     """Row by row, with the width that the commonest jump suggests."""
-    store = mdp.store
-    source = np.zeros(len(store.rows.first) - 1, int)
-    source[store.row] = store.state
-    jumps = np.bincount(np.abs(source[owners(store.rows.first)] - store.rows.successor), store.rows.probability, 3)
+    jumps = np.bincount(np.abs(_sources(mdp) - mdp.store.rows.successor), mdp.store.rows.probability, 3)
     width = mdp.n_states if _is_corridor(mdp) else int(jumps[2:].argmax()) + 2
     return None if mdp.n_states % width else np.column_stack(np.divmod(np.arange(mdp.n_states), width))
 
@@ -70,7 +74,9 @@ def _headings(mdp: MDP, cells: Integers) -> Integers | None:
     store, row = mdp.store, owners(mdp.store.rows.first)
     after = np.column_stack([np.bincount(row, store.rows.probability * part) for part in cells[store.rows.successor].T])
     drift = after[store.row] - cells[store.state]
-    near = np.abs(drift).max(axis=1) <= 1 + 1e-9
+    jumps = np.abs(cells[store.rows.successor] - cells[_sources(mdp)])
+    far = (jumps.max(axis=1) if mdp.n_actions == 8 else jumps.sum(axis=1)) > 1
+    near = np.bincount(row, store.rows.probability * far)[store.row] <= 0.25
     mean = np.column_stack([np.bincount(store.action[near], part, mdp.n_actions) for part in drift[near].T])
     along = mean @ (_DIRECTIONS.T / np.hypot(*_DIRECTIONS.T))[:, : max(mdp.n_actions, 4)]
     headings: Integers = along.argmax(axis=1)

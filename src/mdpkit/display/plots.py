@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpkit.agents.knowledge import Knowledge
-from mdpkit.display import charts, policies
-from mdpkit.display.arrows import route
+from mdpkit.display import arrows, charts, policies
 from mdpkit.display.choices import Choices, learnt, marks_of, on_map, solved
 from mdpkit.display.kinds import draw
 from mdpkit.display.layouts import layout_of, map_of
@@ -91,17 +90,22 @@ def _solution(
     y: Any = None,
     where: Where = None,
     label: str | None = None,
+    route: bool | None = None,
 ) -> None:
-    kind = _kind(kind, ["policy", "values", "convergence"], **_slicing(x, y, where), label=(label, ["convergence"]))
+    takers = _slicing(x, y, where) | {"label": (label, ["convergence"]), "route": (route, ["policy", "values"])}
+    kind = _kind(kind, ["policy", "values", "convergence"], **takers)
     if kind == "convergence":
         return charts.draw_convergence(ax, solution, label)
     mdp, paths = solution.mdp, {}
     grid, fixed = map_of(mdp), solution.probabilities is None and kind == "policy"
-    staged = fixed and grid is None and (solution.horizon or 1) > 1
+    staged = fixed and grid is None and not route and (solution.horizon or 1) > 1
     if staged and len((part := sliced(variables(mdp.states), x, y, where)).axes) == 1:
         return policies.draw_stages(ax, solution, part)
-    if fixed and grid is not None and grid is mdp.grid and solution.horizon is None and mdp.n_states > _PLAIN_CELLS:
-        cells = route(solution).cells
+    has_route = grid is not None and grid is mdp.grid and solution.horizon is None and solution.probabilities is None
+    if route and not has_route:
+        raise ModelError("route= needs a model from Grid.mdp, and a policy with one move a cell and no horizon.")
+    if route or (route is None and has_route and kind == "policy" and mdp.n_states > _PLAIN_CELLS):
+        cells = arrows.route(solution).cells
         paths = {f"route from {cells[0]}, if no move slips": [cells]} if len(cells) > 1 else {}
     _by_state(ax, solved(solution), kind, x, y, where, paths=paths)
     if (solution.horizon or 1) > 1:

@@ -90,8 +90,8 @@ def _learning(maze: mazes.Maze, seeds: int) -> Iterator[Part]:
     columns = ["learner", "episodes", "above the optimum", "within 1%", "other moves", "seconds"]
     note = (
         f"The optimum from {maze.start} is {best.start_value:,.3f}. Each greedy policy is scored exactly. The figures "
-        "are means over seeds, with a 95% interval from four seeds on. Other moves counts the visited cells whose move is not optimal. "
-        "Published: no figures, only that Q-learning came close to the optimal policy and never reached it."
+        "are means over seeds, with a 95% interval from four seeds on. Other moves counts the visited cells whose "
+        "move is not optimal. Published: no figures, only that Q-learning came close to the optimum and never reached it."
     )
     formats = {"above the optimum": ".2%", "other moves": ",.0f", "seconds": ".2f"}
     yield Table(f"{maze.name}: learning at slip {LEARNING_SLIP}", columns, rows, note, formats=formats)
