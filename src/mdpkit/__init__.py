@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    # Type checkers cannot follow the sums in `api.__all__`, so each part is named again.
+    from mdpkit import pages as pages
     from mdpkit.api import *  # noqa: F403
+    from mdpkit.api.comparing import *  # noqa: F403
+    from mdpkit.api.continuous import *  # noqa: F403
+    from mdpkit.api.learning import *  # noqa: F403
+    from mdpkit.api.partial import *  # noqa: F403
+    from mdpkit.api.showing import *  # noqa: F403
     from mdpkit.studies import study as study
 else:
 

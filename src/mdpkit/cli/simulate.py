@@ -67,7 +67,7 @@ def simulate(
         warnings.filterwarnings("ignore", ".* were cut")  # the summary says so
         result = follow(episodes=episodes, seed=seed, trajectories=out is not None)
         # A report draws only a few episodes, and keeping every step of all of them could take gigabytes.
-        few = report and follow(episodes=min(episodes, 5), seed=result.seed, trajectories=True)
+        few = None if report is None else follow(episodes=min(episodes, 5), seed=result.seed, trajectories=True)
     result = dataclasses.replace(result, horizon=own or horizon, mdp=mdp)
     if out is not None:
         output.save(result.trajectories, out)

@@ -35,7 +35,7 @@ def draw_convergence(ax: Axes, solution: Solution, label: str | None) -> None:
     """Drawn again on the same axes, it adds a line, so that methods can be compared."""
     if not (changes := np.array([line.change for line in solution.history])).any():
         return say(ax, "No value changed from one iteration to the next.")
-    look = series(len(ax.lines)) | {"marker": "o" if len(changes) <= 40 else "", "markersize": 4}
+    look: dict[str, Any] = series(len(ax.lines)) | {"marker": "o" if len(changes) <= 40 else "", "markersize": 4}
     changes = np.where(changes > 0, changes, np.nan)
     ax.plot(np.arange(1, len(changes) + 1), changes, label=literal(label or solution.method), **look)
     ax.set_yscale("log")
@@ -123,8 +123,8 @@ def _walks(ax: Axes, axes: list[Variable], lengths: dict[int, int]) -> None:
     places = np.column_stack([np.where(one.level < 0, np.nan, one.places[one.level]) for one in axes])
     walks = np.split(places, np.cumsum(list(lengths.values()))[:-1])
     for at, (number, walk) in enumerate(zip(lengths, walks, strict=True)):
-        look = series(at) | {"linewidth": 1.2, "label": f"episode {number}", "marker": "o", "markevery": [0], "ms": 5}
-        ax.plot(*walk.T, drawstyle="steps-post" if len(axes) == 1 else "default", **look)
+        look: dict[str, Any] = {"lw": 1.2, "label": f"episode {number}", "marker": "o", "markevery": [0], "ms": 5}
+        ax.plot(*walk.T, drawstyle="steps-post" if len(axes) == 1 else "default", **look | series(at))
     axes[-1].label_axis(ax.yaxis)
     if len(axes) == 2:
         axes[0].label_axis(ax.xaxis)

@@ -35,10 +35,8 @@ def estimate_lines(best: Solution, sure: Confidence | None, title: str, target: 
 
 
 def estimate_parts(best: Solution, sure: Confidence | None, title: str, target: str) -> list[Part]:
-    return [
-        Facts(_estimate_facts(best, title, target)),
-        *([] if sure is None else [_heading(sure), Facts(_scores(sure))]),
-    ]
+    parts: list[Part] = [Facts(_estimate_facts(best, title, target))]
+    return parts if sure is None else [*parts, _heading(sure), Facts(_scores(sure))]
 
 
 def _estimate_facts(best: Solution, title: str, target: str) -> list[tuple[str, str]]:

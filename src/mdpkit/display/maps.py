@@ -61,7 +61,7 @@ def draw_map(
     _walls(ax, grid, size)
     for shape in cell_shapes(grid, size, scale, numbers, policy, texts):
         _add(ax, shape)
-    handles = [*_paths(ax, paths or {}), *_marks(ax, grid, marks or {}, size), *_meanings(ax, grid, numbers)]
+    handles = [*_paths(ax, paths or {}, size), *_marks(ax, grid, marks or {}, size), *_meanings(ax, grid, numbers)]
     if numbers is not None and label is not None and np.isfinite(numbers).any():
         scale.bar(ax, label)
     if key and handles:
@@ -94,7 +94,7 @@ def _frame(ax: Axes, grid: Grid, ticks: bool) -> None:
     else:
         x, y = grid.position((0, 0))
         for axis, name, zero, step in ((ax.xaxis, "x", x, grid.resolution), (ax.yaxis, "y", y, -grid.resolution)):
-            low, high = sorted(zero + step * axis.get_view_interval())
+            low, high = sorted(zero + step * end for end in axis.get_view_interval())
             metres = [at for at in MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= at <= high]
             axis.set_ticks([(at - zero) / step for at in metres], [f"{round(at, 9) + 0:.9g}" for at in metres])
             axis.set_label_text(f"{name} (m)", fontsize=9)
@@ -144,16 +144,14 @@ def _add(ax: Axes, shape: Polygon | Label) -> None:
         ax.text(shape.x, shape.y, literal(shape.text), color=shape.colour, fontsize=shape.size, **place)
 
 
-def _paths(
-    ax: Axes,
-    paths: Mapping[str, Sequence[ArrayLike]],
-) -> list[Any]:
+def _paths(ax: Axes, paths: Mapping[str, Sequence[ArrayLike]], size: float) -> list[Any]:
     from matplotlib.patheffects import withStroke
 
     handles = []
     for at, (name, walks) in enumerate(paths.items()):
         width, colour = 1.8 if len(walks) == 1 else 1.0, (RED, BLUE, GREEN, ORANGE, PURPLE)[at % 5]
-        look: dict[str, Any] = {"color": colour, "linewidth": width, "label": literal(name), "zorder": 4}
+        look: dict[str, Any] = {"color": colour, "linewidth": width, "label": literal(name)}
+        look["zorder"] = 2.5 if size >= 12 else 4  # where arrows are large, a line over them would hide them
         look["path_effects"] = [withStroke(linewidth=width + 1.2, foreground="white")]
         lines = [ax.plot(*np.reshape(walk, (-1, 2)).T[::-1], scalex=False, scaley=False, **look)[0] for walk in walks]
         handles += lines[:1]
@@ -189,7 +187,9 @@ def _meanings(ax: Axes, grid: Grid, values: Floats | None) -> list[Any]:
         "unknown": (np.divide(_UNKNOWN, 255), ~grid.free[seen] & (grid.occupancy[seen] < 0)),
         "no room for the robot": (np.divide(_TIGHT, 255), ~grid.free[seen] & (grid.occupancy[seen] == 0)),
     }
-    patches = [Patch(facecolor=colour, edgecolor=PALE, label=name) for name, (colour, at) in shown.items() if at.any()]
+    patches = [
+        Patch(facecolor=tuple(colour), edgecolor=PALE, label=name) for name, (colour, at) in shown.items() if at.any()
+    ]
     return patches if values is None else [*patches, *Scale.exceptions(values)]
 
 

@@ -72,7 +72,7 @@ def picture(draw: Callable[[Axes], object], size: tuple[float, float] | None, tr
     left, top, right, bottom = (image.getbbox() if trim else None) or (0, 0, *image.size)
     cut = image.crop((left - _MARGIN, top - _MARGIN, right + _MARGIN, bottom + _MARGIN))
     flipped = Affine2D().scale(1, -1).translate(_MARGIN - left, image.height - top + _MARGIN)
-    return Picture(_png(cut), *cut.size, ax.transData.frozen() + flipped)
+    return Picture(_png(cut), *cut.size, ax.transData + flipped)
 
 
 def _png(image: Image.Image) -> bytes:

@@ -37,11 +37,15 @@ def cell_text(cell: Any, form: str = "") -> str:
         return "yes" if cell else "no"
     if not isinstance(cell, Real):
         return "-" if cell is None else harmless(str(cell))
-    if not math.isfinite(cell):
-        return "-" if math.isnan(cell) else str(cell)
+    if not math.isfinite(number := float(cell) + 0.0):
+        return "-" if math.isnan(number) else str(number)
     if isinstance(cell, Integral) and not form:
         return f"{cell:,}"
-    return format(float(cell) + 0.0, form or (",.0f" if 1e4 <= abs(cell) < 1e12 else ".4g"))
+    if form.endswith("%") and abs(number) >= 1e4:
+        return f"{100 * number:.2g}%"
+    if form.endswith("f") and abs(number) >= 1e12:  # its digits would fill the line
+        form = ""
+    return format(number, form or (",.0f" if 1e4 <= abs(number) < 1e12 else ".4g"))
 
 
 def table_text(table: Table) -> tuple[list[str], list[list[str]], list[bool]]:

@@ -14,16 +14,14 @@ from mdpkit.studies import mazes
 
 SLIPS, LEARNING_SLIP = (0.01, 0.1, 0.3, 0.6, 0.9), 0.3
 EPISODES, USUAL_STEPS = 25_000, 150  # where an episode takes more steps than usual, there are fewer
+MAX_STEPS = 100_000  # of an episode, which in a winding maze may at first wander for ever
 SOLVERS = {"value iteration": mk.ValueIteration(stop_at_change=0.001), "policy iteration": mk.PolicyIteration()}
 RATE = mk.PolynomialDecay(0.7, scale=1000, by="episode")
 AS_REPORTED = {
     f"Q-learning, epsilon {epsilon}": mk.QLearning(alpha=RATE, epsilon=epsilon) for epsilon in (0.1, 0.4, 0.8)
 }
 LONGER = "Q-learning, epsilon 0.8"  # which the report also ran ten times as long
-OURS = {
-    "ours: Q-learning, rate by visits": mk.QLearning(alpha=mk.PolynomialDecay(1, scale=30), epsilon=0.5),
-    "ours: a learnt model": mk.ModelBased(epsilon=0.5),
-}
+OURS = {"ours: default Q-learning": mk.QLearning(), "ours: a learnt model": mk.ModelBased(epsilon=0.5)}
 # By the side of the report's maze and the solver: iterations and milliseconds at each slip.
 PUBLISHED: dict[tuple[int, str], list[tuple[int | None, int | None]]] = {
     (10, "value iteration"): [(18, 20), (28, 22), (61, 24), (304, 108), (480, 125)],
@@ -40,8 +38,8 @@ def study(*, seeds: int = 8, maze: str | os.PathLike[str] | None = None) -> Page
         "other three directions with the probability that the report calls PJOG. The published figures are for the "
         "report's own mazes and computer, so compare their trends with ours, and not their sizes.",
         "Value iteration starts from 0 and stops at a change under 0.001. The report's Q-learning has the rate "
-        "0.7 * 1000 / (1000 + episodes). Two learners are ours, both with epsilon 0.5: Q-learning with the rate "
-        "30 / (30 + visits), and an agent that counts what it sees and solves that model.",
+        "0.7 * 1000 / (1000 + episodes). Two learners are ours: Q-learning with the library's default schedules, "
+        "and an agent that counts what it sees and solves that model, with epsilon 0.5.",
     ]
     for one in mazes.own() if maze is None else [mazes.read(maze)]:
         parts += [Heading(f"{one.name}, {one.grid.shape[0]} by {one.grid.shape[1]}"), *one.notes]
@@ -76,8 +74,9 @@ def _learning(maze: mazes.Maze, seeds: int) -> Iterator[Part]:
     best = mk.solve(model)
     episodes = math.ceil(EPISODES * min(1, USUAL_STEPS / mk.MarkovChain(model, best).visits.sum()))
     checkpoints = sorted({math.ceil(episodes / part) for part in (30, 10, 5, 3, 2, 1)})
-    usual = mk.compare(model, AS_REPORTED | OURS, episodes=checkpoints, seeds=seeds)
-    longer = mk.compare(model, {LONGER: AS_REPORTED[LONGER]}, episodes=[10 * episodes], seeds=math.ceil(seeds / 4))
+    learners = {name: mk.Contender(agent, max_steps=MAX_STEPS) for name, agent in (AS_REPORTED | OURS).items()}
+    usual = mk.compare(model, learners, episodes=checkpoints, seeds=seeds)
+    longer = mk.compare(model, {LONGER: learners[LONGER]}, episodes=[10 * episodes], seeds=math.ceil(seeds / 4))
     runs = [*((name, usual) for name in AS_REPORTED), (LONGER, longer), *((name, usual) for name in OURS)]
 
     rows = []
@@ -91,7 +90,7 @@ def _learning(maze: mazes.Maze, seeds: int) -> Iterator[Part]:
     note = (
         f"The optimum from {maze.start} is {best.start_value:,.3f}. Each greedy policy is scored exactly. The figures "
         "are means over seeds, with a 95% interval from four seeds on. Other moves counts the visited cells whose "
-        "move is not optimal. Published: no figures, only that Q-learning came close to the optimum and never reached it."
+        "move is not optimal. The report gives no figures, only that it came close and never reached the optimum."
     )
     formats = {"above the optimum": ".2%", "other moves": ",.0f", "seconds": ".2f"}
     yield Table(f"{maze.name}: learning at slip {LEARNING_SLIP}", columns, rows, note, formats=formats)
@@ -110,4 +109,6 @@ def _draw_solved(model: mk.MDP, solver: Any, ax: Any) -> None:
 
 
 def _draw_learnt(model: mk.MDP, name: str, episodes: int, ax: Any) -> None:
-    mk.plot(mk.learn(model, (AS_REPORTED | OURS)[name], episodes=episodes, seed=0), ax, kind="policy")
+    mk.plot(
+        mk.learn(model, (AS_REPORTED | OURS)[name], episodes=episodes, seed=0, max_steps=MAX_STEPS), ax, kind="policy"
+    )

@@ -71,7 +71,7 @@ def _coarse(grid: mk.Grid, side: int, path: str | os.PathLike[str]) -> mk.Grid:
             .reshape(rows, columns, side**2)
         )
 
-    free = blocks(grid.free).all(axis=2)
+    free = np.asarray(blocks(grid.free).all(axis=2))
     if grid.wall_right is not None and grid.wall_below is not None:
         free &= ~blocks(grid.wall_right | grid.wall_below).any(axis=2)
     if free.sum() * side**2 < len(grid.cells) / 4:
