@@ -114,7 +114,7 @@ def cell_shapes(
     if policy is not None:
         taken = _taken(np.asarray(policy)[states])
         at, action = np.nonzero(taken)
-        room = 0.72 * stride if texts is None else 0.44
+        room = min(0.72 * stride, 24 / size) if texts is None else 0.44
         several = taken.sum(axis=1)[at, None] > 1  # these share the cell, each pointing out from its centre
         outlines = np.where(several, 0.3 + 0.6 * (_ARROW @ [1, 1j]), _ARROW @ [1, 1j]) * room * _HEADINGS[action, None]
         outlines += (columns + 1j * (rows - (0 if texts is None else 0.15)))[at, None]

@@ -48,7 +48,7 @@ def draw_learning(ax: Axes, run: Knowledge, label: str | None) -> None:
     """The mean return in each of 100 stretches of episodes, and the band that holds the middle 80% of them."""
     if not run.episodes:
         return say(ax, "No episode has ended yet.")
-    count = min(_POINTS, run.episodes if run.episodes < 50 else run.episodes // 5)
+    count = min(_POINTS, run.episodes if run.episodes < 100 else run.episodes // 10)
     stretches = np.array_split(run.returns, count)
     sizes, means = np.array([len(one) for one in stretches]), np.array([one.mean() for one in stretches])
     low, high = np.transpose([np.percentile(one, [10, 90]) for one in stretches])
@@ -87,8 +87,9 @@ def draw_returns(ax: Axes, result: Simulation) -> None:
     else:
         ax.axvline(result.mean, color=INK, label=f"mean, {result.mean:.4g}")
         if np.isfinite(interval := result.interval()).all():
-            ax.axvspan(*interval, color=GREY, alpha=0.35, linewidth=0, label="its 95% interval")
-    tidy(ax, "cost" if result.mdp is not None and result.mdp.minimize else "return", "episodes")
+            ax.axvspan(*interval, color=GREY, alpha=0.35, linewidth=0, zorder=0.8, label="its 95% interval")
+    tidy(ax, "cost" if result.mdp is not None and result.mdp.minimize else "return")
+    variable("episodes", range(len(finite) + 1)).label_axis(ax.yaxis)
     return key(ax)
 
 

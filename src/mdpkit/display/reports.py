@@ -148,7 +148,8 @@ def _run_table(run: Knowledge, most: int) -> Table:
 
     def row(state: int) -> list[Any]:
         action = str(run.actions[policy[state]]) if policy[state] >= 0 else "(terminal)"
-        return [str(run.states[state]), action, values[state], visits[state]]
+        known = [action, values[state]] if visits[state] or policy[state] < 0 else [None, None]
+        return [str(run.states[state]), *known, visits[state]]
 
     return _table(["state", "action", "estimate", "visits"], visits, most, row, "the most visited")
 

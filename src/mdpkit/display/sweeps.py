@@ -75,7 +75,8 @@ def sweep_slider(solution: Solution, title: str = "Sweep by sweep") -> list[Anim
 def _shown(count: int, mdp: MDP) -> set[int]:
     """Which of so many, from 1: all of a few, and of many the early ones, which differ most. It bounds the file."""
     most = int(np.clip(60_000 // mdp.n_states, 24, 80))
-    return {*range(1, count + 1)} if count <= most else {*np.geomspace(1, count, most).round().astype(int).tolist()}
+    spread = np.arange(1, most + 1) + (count - most) * np.linspace(0, 1, most) ** 3
+    return set(range(1, count + 1) if count <= most else spread.round().astype(int).tolist())
 
 
 def _kept(solution: Solution) -> Iterator[_Stage]:

@@ -19,6 +19,8 @@ from mdpkit.foundations.errors import ModelError, suggest
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
+_SLANTED = {"rotation": 55, "ha": "right", "va": "center", "rotation_mode": "anchor", "fontsize": 8}
+
 
 class Variable(NamedTuple):
     name: str
@@ -43,7 +45,7 @@ class Variable(NamedTuple):
             return
         shown = range(0, count, math.ceil(count / (12 if self.numeric or across else 30)))
         texts = [f"{self.levels[at]:.5g}" if self.numeric else literal(name(self.levels[at])) for at in shown]
-        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if across and sum(map(len, texts)) > 45 else {}
+        slant: dict[str, Any] = _SLANTED if across and sum(map(len, texts)) > 45 else {}
         axis.set_ticks(list(shown), texts, **slant)
 
 
