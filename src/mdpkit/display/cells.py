@@ -128,9 +128,9 @@ def cell_shapes(
 
 
 def _spread(grid: Grid, stride: int, policy: Any) -> Integers:
-    """In each block of `stride` cells a side, the state nearest its middle, if those around it mostly go one way.
+    """In each block of `stride` cells a side, a state near its middle that makes the commonest move there.
 
-    In a fine maze they do not, and one cell's arrow would say nothing true of its block.
+    A block whose moves go all ways, as in a fine maze, gets none: an arrow would say nothing true of it.
     """
     if stride == 1:
         return np.arange(len(grid.cells))
@@ -138,11 +138,13 @@ def _spread(grid: Grid, stride: int, policy: Any) -> Integers:
     near = sorted(range(stride // 4, stride - stride // 4), key=lambda offset: abs(offset - stride // 2))[:9]
     rows, columns = (np.arange(0, length, stride) for length in grid.shape)
     tried = np.array([positions[np.ix_(rows + down, columns + across)].ravel() for down in near for across in near])
-    free = tried >= 0
-    found: Integers = tried[free.argmax(axis=0), np.arange(tried.shape[1])]
+    fit = tried >= 0
     if np.ndim(policy) == 1:
-        drift = (_taken(np.asarray(policy)[tried.ravel()]) @ _HEADINGS).reshape(tried.shape)
-        found = found[np.abs((drift * free).sum(axis=0)) >= 0.65 * np.maximum(free.sum(axis=0), 0.8 * len(tried))]
+        taken = _taken(np.asarray(policy)[tried.ravel()]).reshape(*tried.shape, -1) & fit[..., None]
+        votes, blocks = taken.sum(axis=0), np.arange(tried.shape[1])
+        agreed = np.abs(votes @ _HEADINGS) >= 0.5 * np.maximum(fit.sum(axis=0), 0.8 * len(tried))
+        fit = taken[:, blocks, votes.argmax(axis=1)] & agreed
+    found: Integers = np.where(fit, tried, -1)[fit.argmax(axis=0), np.arange(tried.shape[1])]
     return found[found >= 0]
 
 

@@ -124,7 +124,7 @@ def _walls(ax: Axes, grid: Grid, size: float) -> None:
     pieces = []
     for walls, ends in ((grid.wall_right, [(0.5, -0.5), (0.5, 0.5)]), (grid.wall_below, [(-0.5, 0.5), (0.5, 0.5)])):
         pieces.append(np.argwhere(walls)[:, None, ::-1] + np.array([*ends, (np.nan, np.nan)]))
-    points, width = np.concatenate(pieces).reshape(-1, 2), min(size / 5, 2.4)
+    points, width = np.concatenate(pieces).reshape(-1, 2), float(np.clip(size / 5, 0.2, 2.4))
     for begin in range(0, len(points), 30_000):  # Agg refuses a very long path
         ax.plot(
             *points[begin : begin + 30_000].T, color=INK, linewidth=width, snap=size > 2, scalex=False, scaley=False
