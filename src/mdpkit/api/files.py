@@ -78,11 +78,21 @@ def format_of(path: Path, options: dict[str, Any]) -> str:
 
 def check_destination(path: Path, formats: Collection[str] = _NOUNS) -> str:
     """Find out before the work what would stop `save` after it, and return the format."""
-    kind, folder = _named_format(path), Path(os.path.realpath(path)).parent
+    kind = _named_format(path)
     if kind not in formats:
         fault = "are only read" if kind == "maps" else "cannot hold this"
         usable = ", ".join(ending for ending, other in _FORMATS.items() if other in formats)
         raise ModelError(f"cannot write {path}: {suffix(path)} files {fault}. Use one of {usable}.")
+    check_writable(path)
+    if path.name.lower().endswith(".npz.gz"):
+        raise ModelError(f"cannot write {path}: an .npz file is an archive already. Leave out .gz.")
+    if suffix(path) == ".parquet" and find_spec("pyarrow") is None:
+        raise ModelError(f"cannot write {path}: Parquet needs pyarrow. Run: pip install 'mdpkit[all]'")
+    return kind
+
+
+def check_writable(path: Path) -> None:
+    folder = Path(os.path.realpath(path)).parent
     with accessing(path, "write"):
         if path.is_dir():
             raise ModelError(f"cannot write {path}: it is a folder. Give a file's name.")
@@ -90,11 +100,6 @@ def check_destination(path: Path, formats: Collection[str] = _NOUNS) -> str:
             raise ModelError(f"cannot write {path}: there is no folder {path.parent}. Make it first.")
         if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
             raise ModelError(f"cannot write {path}: it, or its folder, is read-only. Choose another place.")
-    if path.name.lower().endswith(".npz.gz"):
-        raise ModelError(f"cannot write {path}: an .npz file is an archive already. Leave out .gz.")
-    if suffix(path) == ".parquet" and find_spec("pyarrow") is None:
-        raise ModelError(f"cannot write {path}: Parquet needs pyarrow. Run: pip install 'mdpkit[all]'")
-    return kind
 
 
 def check_options(what: str, given: Collection[str], known: Collection[str]) -> None:

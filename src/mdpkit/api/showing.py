@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mdpkit.api.files import accessing, check_options
+from mdpkit.api.files import accessing, check_options, check_writable
 from mdpkit.display import reports  # noqa: F401  (which registers the library's own types)
 from mdpkit.display.kinds import draw, glance, page_of
 from mdpkit.foundations.errors import ModelError
@@ -66,16 +66,9 @@ def report(thing: Any, path: str | os.PathLike[str]) -> None:
 
 def check_page_destination(path: Path) -> None:
     """The suffix is insisted on, so that a slip cannot put a page in the place of a model."""
-    folder = Path(os.path.realpath(path)).parent
     if path.suffix.lower() not in (".html", ".htm"):
         raise ModelError(f"cannot write {path}: a report is a web page. End its name in .html.")
-    with accessing(path, "write"):
-        if path.is_dir():
-            raise ModelError(f"cannot write {path}: it is a folder. Give a file's name.")
-        if not folder.is_dir():
-            raise ModelError(f"cannot write {path}: there is no folder {path.parent}. Make it first.")
-        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-            raise ModelError(f"cannot write {path}: it, or its folder, is read-only. Choose another place.")
+    check_writable(path)
 
 
 def notebook_html(thing: Any) -> str | None:

@@ -51,7 +51,8 @@ def learnt(run: Knowledge) -> Choices:
     """Where the agent has never acted, its table holds only what it began with, so nothing is shown."""
     mdp, seen = getattr(run, "mdp", None), run.visits.any(axis=1)
     label = f"estimated {'cost' if run.minimize else 'value'}"
-    policy, values = np.where(seen, run.policy, -1), np.where(seen, run.values, np.nan)
+    ended = mdp is not None and mdp.terminal
+    policy, values = np.where(seen, run.policy, -1), np.where(seen | ended, run.values, np.nan)
     return Choices(run.states, run.actions, policy, values, label, run.minimize, mdp, absent="never acted in")
 
 

@@ -40,7 +40,7 @@ def _still(figure: Figure) -> Picture:
 
 def _panels(panels: Panels) -> list[Figure]:
     width = min(_PAGE_INCHES / panels.columns, 6.0) - 0.15
-    size = (width, min(width, 4.4))
+    size = (width, min(width, 4.9))
     return [dataclasses.replace(figure, size=figure.size or size) for figure in panels.figures]
 
 

@@ -198,13 +198,13 @@ def _key(ax: Axes, handles: list[Any], ticks: bool) -> None:
 
     below = ax.transAxes + ScaledTranslation(0, -0.42 if ticks else -0.02, ax.figure.dpi_scale_trans)
     across = cell_points(ax) * abs(np.diff(ax.get_xlim())[0])
-    longest = max(len(handle.get_label()) for handle in handles)
+    widths = [28 + 4 * len(handle.get_label()) for handle in handles]  # in points, roughly
     legend = ax.legend(
         handles=handles,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=below,
-        ncols=max(1, int(across // (28 + 4 * longest))),
+        ncols=len(handles) if sum(widths) <= 1.15 * across else max(1, int(across // max(widths))),
         frameon=False,
         fontsize=8,
         handlelength=1.4,

@@ -106,7 +106,7 @@ def _solution(
         raise ModelError("route= needs a model from Grid.mdp, and a policy with one move a cell and no horizon.")
     if route or (route is None and has_route and kind == "policy" and mdp.n_states > _PLAIN_CELLS):
         cells = arrows.route(solution).cells
-        paths = {f"route from {cells[0]}, if no move slips": [cells]} if len(cells) > 1 else {}
+        paths = {f"route from {cells[0]}, without slips": [cells]} if len(cells) > 1 else {}
     _by_state(ax, solved(solution), kind, x, y, where, paths=paths)
     if (solution.horizon or 1) > 1:
         ax.set_title(f"first of {solution.horizon:,} steps", fontsize=8, loc="right")

@@ -74,12 +74,20 @@ def _learning(maze: mazes.Maze, seeds: int) -> Iterator[Part]:
     best = mk.solve(model)
     episodes = math.ceil(EPISODES * min(1, USUAL_STEPS / mk.MarkovChain(model, best).visits.sum()))
     checkpoints = sorted({math.ceil(episodes / part) for part in (30, 10, 5, 3, 2, 1)})
-    learners = {name: mk.Contender(agent, max_steps=MAX_STEPS) for name, agent in (AS_REPORTED | OURS).items()}
+    kept: dict[tuple[str, int], mk.Run] = {}
+
+    def keep(name: str, run: mk.Run) -> mk.Run:
+        if run.seed == 0:  # for the maps
+            kept[name, run.episodes] = run
+        return run
+
+    agents = AS_REPORTED | OURS
+    learners = {name: mk.Contender(agents[name], max_steps=MAX_STEPS, then=partial(keep, name)) for name in agents}
     usual = mk.compare(model, learners, episodes=checkpoints, seeds=seeds)
     longer = mk.compare(model, {LONGER: learners[LONGER]}, episodes=[10 * episodes], seeds=math.ceil(seeds / 4))
     runs = [*((name, usual) for name in AS_REPORTED), (LONGER, longer), *((name, usual) for name in OURS)]
 
-    rows = []
+    rows: list[list[Any]] = []
     for name, result in runs:
         excess = result.figures(name, "gap")[:, -1] / best.start_value
         within = f"{(excess <= 0.01).sum()} of {len(excess)}"
@@ -96,19 +104,12 @@ def _learning(maze: mazes.Maze, seeds: int) -> Iterator[Part]:
     yield Table(f"{maze.name}: learning at slip {LEARNING_SLIP}", columns, rows, note, formats=formats)
     yield Figure("Cost above the optimum, as learning goes on", partial(mk.plot, usual, figure="gap"), size=(9, 4))
     maps = [
-        Figure(
-            f"{name}; {result.checkpoints[-1]:,} episodes", partial(_draw_learnt, model, name, result.checkpoints[-1])
-        )
-        for name, result in runs
+        Figure(f"{name}; {count:,} episodes", partial(mk.plot, kept[name, count], kind="policy"))
+        for name, count, *_ in rows
+        if (name, count) in kept
     ]
     yield Panels("Learnt costs and policies", maps, "Each is the first seed's. White cells were never visited.", 2)
 
 
 def _draw_solved(model: mk.MDP, solver: Any, ax: Any) -> None:
     mk.plot(mk.solve(model, solver), ax)
-
-
-def _draw_learnt(model: mk.MDP, name: str, episodes: int, ax: Any) -> None:
-    mk.plot(
-        mk.learn(model, (AS_REPORTED | OURS)[name], episodes=episodes, seed=0, max_steps=MAX_STEPS), ax, kind="policy"
-    )
