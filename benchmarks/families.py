@@ -195,7 +195,7 @@ def reentrant_line(scale=1.0):
     """Three queues, of which the first and last share a machine (Chen and Meyn, 1999). States in random order."""
     side = round(40 * scale ** (1 / 3))
     state = np.arange(side**3)[:, None]
-    one, two, three = np.unravel_index(state, (side,) * 3)
+    one, two, three = state // side**2, state // side % side, state % side
     shared = np.hstack([(one > 0) * (two < side - 1) * (side - side**2), -1 * (three > 0)])
     steps = np.broadcast_arrays((one < side - 1) * side**2, shared, (two > 0) * (three < side - 1) * (1 - side))
     chance = np.array([0.1429, 0.3492, 0.1587])
