@@ -12,8 +12,9 @@ from mdpkit.model.rows import fetch_row
 from mdpkit.model.storage import Rows
 from mdpkit.solvers.problem import Problem, Tables
 
+Best = tuple[float, float, np.uint64]  # the greatest worth, the next greatest, and the first choice with the greatest
 _NO_TABLE = np.empty(0)
-_AHEAD = 6  # states
+_SOON = 6  # states
 
 
 class Sweep(NamedTuple):
@@ -57,20 +58,27 @@ _NO_LEADS = Leads(np.empty(0))
 
 @inline
 def expectation(rows: Rows, row: Index, values: Floats) -> float:
-    """The mean of `values` over a row. Four running sums keep the processor busy without `fastmath`."""
+    """The mean of `values` over a row. In a long one, four running sums keep the processor busy without `fastmath`."""
     one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
     k, last = np.uint64(rows.first[row]), np.uint64(rows.first[np.uint64(row) + one])
-    a = b = c = d = 0.0
-    while k + four <= last:
-        a += rows.probability[k] * values[rows.successor[k]]
-        b += rows.probability[k + one] * values[rows.successor[k + one]]
-        c += rows.probability[k + two] * values[rows.successor[k + two]]
-        d += rows.probability[k + three] * values[rows.successor[k + three]]
-        k += four
+    a = 0.0
+    if last - k >= np.uint64(8):
+        b = c = d = 0.0
+        while k + four <= last:
+            a += rows.probability[k] * values[rows.successor[k]]
+            b += rows.probability[k + one] * values[rows.successor[k + one]]
+            c += rows.probability[k + two] * values[rows.successor[k + two]]
+            d += rows.probability[k + three] * values[rows.successor[k + three]]
+            k += four
+        a = (a + b) + (c + d)
     while k < last:
         a += rows.probability[k] * values[rows.successor[k]]
         k += one
-    return (a + b) + (c + d)
+        if k == last:
+            break
+        a += rows.probability[k] * values[rows.successor[k]]
+        k += one
+    return a
 
 
 @inline
@@ -107,6 +115,58 @@ def _fetch_candidates(tables: Tables, state: Index, least_reward: float) -> None
             fetch_row(tables.rows, tables.row[choice])
 
 
+@inline
+def _best_of_all(tables: Tables, first: Index, last: Index, values: Floats) -> Best:
+    """Among these choices. It does not branch on their worth, which is hard to predict."""
+    best, second, chosen = -np.inf, -np.inf, np.uint64(first)
+    for choice in range(first, last):
+        worth = tables.reward[choice] + tables.discount * expectation(tables.rows, tables.row[choice], values)
+        less = best if worth > best else worth
+        second = less if less > second else second
+        chosen = np.uint64(choice) if worth > best else chosen
+        best = worth if worth > best else best
+    return best, second, chosen
+
+
+@inline
+def _best_paid(reward: Floats, first: Index, last: Index) -> np.uint64:
+    chosen, best = np.uint64(first), reward[first]
+    for choice in range(first, last):
+        if reward[choice] > best:
+            chosen, best = np.uint64(choice), reward[choice]
+    return chosen
+
+
+@inline
+def _best_of_long(tables: Tables, first: Index, last: Index, values: Floats, held: Index, top: float) -> Best:
+    """The same, skipping the rows that could not beat the choice `held` if they led to `top` (Hastings' test)."""
+    reward, chosen, second = tables.reward, np.uint64(held), -np.inf
+    best = reward[held] + tables.discount * expectation(tables.rows, tables.row[held], values)
+    for choice in range(first, last):
+        worth = reward[choice] + top if choice != held else -np.inf
+        if worth >= best:
+            worth = reward[choice] + tables.discount * expectation(tables.rows, tables.row[choice], values)
+            if worth >= best and (worth > best or choice < chosen):
+                best, worth, chosen = worth, best, np.uint64(choice)
+        second = worth if worth > second else second
+    return best, second, chosen
+
+
+@inline
+def _best_of_shared(tables: Tables, first: Index, last: Index, table: Floats, held: Index) -> Best:
+    """The same from each row's mean. Against a good choice `held` and the one before it, most fail a single test."""
+    reward, row, before, chosen = tables.reward, tables.row, np.uint64(held) - np.uint64(1), np.uint64(held)
+    best = reward[held] + tables.discount * table[row[held]]
+    second = min(best, reward[before] + tables.discount * table[row[before]]) if held > first else -np.inf
+    for choice in range(first, last):
+        worth = reward[choice] + tables.discount * table[row[choice]]
+        if worth >= second and choice != held:
+            if worth > best or (worth == best and choice < chosen):
+                best, worth, chosen = worth, best, np.uint64(choice)
+            second = worth
+    return best, second, chosen
+
+
 @kernel
 def _sweep(
     begin: int,
@@ -126,37 +186,29 @@ def _sweep(
     scattered, drift = len(table) == 0 and len(tables.rows.successor) > 6 * len(row), 0.0
     for state in range(np.uint64(begin), np.uint64(end)):
         first, last = np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + np.uint64(1)])
-        ahead = np.int64(state) + _AHEAD
-        if scattered and ahead < end and not (len(leads.until) and leads.until[ahead] > leads.moved):
-            _fetch_candidates(tables, ahead, values[ahead] + drift - top)
-        best = values[state]
+        soon = np.int64(state) + _SOON
+        if scattered and soon < end and not (len(leads.until) and leads.until[soon] > leads.moved):
+            _fetch_candidates(tables, soon, values[soon] + drift - top)
+        best, held = values[state], np.uint64(max(given[state], 0))
         policy[state] = -1
         if last > first:
-            held = np.uint64(max(given[state], 0))
-            if given[state] < 0:
-                held = first
-                for choice in range(first, last):
-                    held = np.uint64(choice) if reward[choice] > reward[held] else held
             chosen = held
-            best = kept = reward[held] + discount * lookahead(tables.rows, row[held], values, table)
-            if len(table):
-                for choice in range(first, last):
-                    worth = reward[choice] + discount * table[row[choice]]
-                    if worth >= best and (worth > best or choice < chosen):
-                        best, chosen = worth, np.uint64(choice)
-            elif not (len(leads.until) and leads.until[state] > leads.moved):
-                second = -np.inf
-                for choice in range(first, last):
-                    worth = reward[choice] + top if choice != held else -np.inf  # at most (Hastings' test)
-                    if worth >= best:
-                        worth = reward[choice] + discount * expectation(tables.rows, row[choice], values)
-                        if worth >= best and (worth > best or choice < chosen):
-                            best, worth, chosen = worth, best, np.uint64(choice)
-                    second = worth if worth > second else second
+            if len(leads.until) and leads.until[state] > leads.moved:
+                best = reward[held] + discount * lookahead(tables.rows, row[held], values, table)
+            else:
+                if given[state] < 0 and (scattered or len(table)):
+                    chosen = _best_paid(reward, first, last)
+                if scattered:
+                    best, second, chosen = _best_of_long(tables, first, last, values, chosen, top)
+                elif len(table):
+                    best, second, chosen = _best_of_shared(tables, first, last, table, chosen)
+                else:
+                    best, second, chosen = _best_of_all(tables, first, last, values)
                 if len(leads.until):
                     leads.until[state] = leads.moved + (best - second)
-            if given[state] >= 0 and best <= kept + margin:
-                chosen = held
+            if margin >= 0 and given[state] >= 0:
+                kept = reward[held] + discount * lookahead(tables.rows, row[held], values, table)
+                chosen = held if best <= kept + margin else chosen
             policy[state] = chosen
             changed += int(policy[state] != given[state])
         updated[state], drift = best, best - values[state]
@@ -182,11 +234,10 @@ def sweep(
         table, work = np.zeros(len(tables.rows.first)), len(tables.row)
     else:
         table, work = shared_table(tables.rows, len(tables.row), values)
-    top *= tables.discount
     given = np.full(n, -1, np.int32) if given is None else given
     policy, updated = np.empty(n, np.int32), np.empty(n + 1)
     updated[n] = 0.0
-    blocks = _sweep.spread(n, work + n, tables, values, table, top, margin, leads, given, policy, updated)
+    blocks = _sweep.spread(n, work + n, tables, values, table, tables.discount * top, margin, leads, given, policy, updated)
     lows, highs, sizes, changes, tops = zip(*blocks, strict=True)
     low, high, top = float(min(lows)), float(max(highs)), float(max(tops))
     if problem.has_sink:
