@@ -11,6 +11,7 @@ import numpy as np
 from mdpkit.foundations.arrays import EPSILON, Floats, Marks, Mask
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.mdp import MDP
+from mdpkit.solvers.adaptive import Crawling
 from mdpkit.solvers.bellman import Sweep, q_values
 from mdpkit.solvers.certificate import Proof
 from mdpkit.solvers.components import end_components
@@ -46,7 +47,8 @@ def best_average(mdp: MDP, problem: Problem, duration: Floats | None, request: R
         # Most models have one average for all states. Where chains mix fast, that is proven without any graph work.
         found = None
         if problem.closed and isinstance(request.method, Adaptive):
-            found = gains(Loops(problem, timing=timing), reduced, hasty=True)
+            with suppress(Crawling):
+                found = gains(Loops(problem, timing=timing), reduced, hasty=True)
         if found is None or found.bound[0] > wanted:
             component, inside = end_components(graph, np.ones(len(problem.tables.row), bool))
             if problem.closed and component.max() == 0:

@@ -49,11 +49,22 @@ class Leads(NamedTuple):
     top: float = np.inf  # no value is greater
 
     def after(self, problem: Problem, result: Sweep) -> Leads:
-        step = problem.tables.discount * (result.high - result.low) + 4 * problem.allowance(result.size)
-        return Leads(self.until, (self.moved + step) * (1 + 4 * EPSILON), result.top)
+        """For a sweep of the values that `result` gave."""
+        return self._moving(problem, result.high - result.low, result.size, result.top)
+
+    def toward(self, problem: Problem, result: Sweep, values: Floats) -> Leads:
+        """For a sweep of any other values."""
+        values = values[: problem.n_states + problem.has_sink]
+        change, top = values - result.values[: len(values)], float(values.max())
+        size = max(result.size, top, -float(values.min()))
+        return self._moving(problem, float(change.max() - change.min()), 2 * size, top)
+
+    def _moving(self, problem: Problem, span: float, size: float, top: float) -> Leads:
+        step = problem.tables.discount * span + 4 * problem.allowance(size)
+        return Leads(self.until, (self.moved + step) * (1 + 4 * EPSILON), top)
 
 
-_NO_LEADS = Leads(np.empty(0))
+NO_LEADS = Leads(np.empty(0))
 
 
 @inline
@@ -213,15 +224,15 @@ def _sweep(
             changed += int(policy[state] != given[state])
         updated[state], drift = best, best - values[state]
         greatest = best if best > greatest else greatest
-        if not low <= drift <= high:
-            low, high, size = min(low, drift), max(high, drift), size if drift == drift else np.inf
-        if abs(best) > size or abs(values[state]) > size:
-            size = max(abs(best), abs(values[state]))
+        low, high = drift if drift < low else low, drift if drift > high else high
+        larger = abs(best) if abs(best) > abs(values[state]) else abs(values[state])
+        larger = larger if drift == drift else np.inf
+        size = larger if larger > size else size
     return low, high, size, changed, greatest
 
 
 def sweep(
-    problem: Problem, values: Floats, given: Marks | None = None, margin: float = -np.inf, leads: Leads = _NO_LEADS
+    problem: Problem, values: Floats, given: Marks | None = None, margin: float = -np.inf, leads: Leads = NO_LEADS
 ) -> Sweep:
     """Back up every state from `values`. A tie goes to the first choice.
 
@@ -237,7 +248,9 @@ def sweep(
     given = np.full(n, -1, np.int32) if given is None else given
     policy, updated = np.empty(n, np.int32), np.empty(n + 1)
     updated[n] = 0.0
-    blocks = _sweep.spread(n, work + n, tables, values, table, tables.discount * top, margin, leads, given, policy, updated)
+    blocks = _sweep.spread(
+        n, work + n, tables, values, table, tables.discount * top, margin, leads, given, policy, updated
+    )
     lows, highs, sizes, changes, tops = zip(*blocks, strict=True)
     low, high, top = float(min(lows)), float(max(highs)), float(max(tops))
     if problem.has_sink:
@@ -254,16 +267,27 @@ def q_values(problem: Problem, values: Floats) -> Floats:
 
 
 @inline
-def until_it_leaves(tables: Tables, choice: Index, state: Index, values: Floats) -> float:
-    """The worth of repeating a choice for as long as it stays put."""
-    rows, row = tables.rows, tables.row[choice]
+def repeated(rows: Rows, row: Index, reward: float, discount: float, state: Index, values: Floats) -> float:
+    """The worth of a row and its reward, taken again for as long as it stays put."""
+    first, last = np.uint64(rows.first[row]), np.uint64(rows.first[np.uint64(row) + np.uint64(1)])
+    total, stays = 0.0, False
+    for k in range(first, last):
+        total += rows.probability[k] * values[rows.successor[k]]
+        stays |= rows.successor[k] == np.uint32(state)
+    if not stays:
+        return reward + discount * total
     total = leaving = 0.0
-    for k in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
-        probability = rows.probability[k] if rows.successor[k] != state else 0.0
+    for k in range(first, last):
+        probability = rows.probability[k] if rows.successor[k] != np.uint32(state) else 0.0
         total += probability * values[rows.successor[k]]
         leaving += probability
-    pivot = (1 - tables.discount) + tables.discount * leaving
-    return (tables.reward[choice] + tables.discount * total) / pivot if pivot > 0 else -np.inf
+    pivot = (1 - discount) + discount * leaving
+    return (reward + discount * total) * (1 / pivot) if pivot > 1e-300 else -np.inf
+
+
+@inline
+def until_it_leaves(tables: Tables, choice: Index, state: Index, values: Floats) -> float:
+    return repeated(tables.rows, tables.row[choice], tables.reward[choice], tables.discount, state, values)
 
 
 @kernel

@@ -67,9 +67,8 @@ def prove(engine: Guesser, result: Sweep, wanted: Callable[[Floats], float]) -> 
     enough, proof = wanted(values), Proof(values, result.policy, bound)
     if problem.tables.discount == 1 and bound > enough and result.size < np.inf:
         proof = _tighter(proof, mirrored(engine, result))
-        if proof.bound > max(enough, 1e9 * (result.change + problem.allowance(result.size))) and isinstance(
-            engine, Engine
-        ):
+        far = proof.bound > max(enough, 1e9 * (result.change + problem.allowance(result.size)))
+        if far and isinstance(engine, Engine) and not engine.hasty:
             proof = _tighter(proof, capped(engine, result, enough))
     return proof, enough
 

@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, Marks
-from mdpkit.foundations.compiling import kernel
-from mdpkit.model.rows import gathered
+from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Index, Marks
+from mdpkit.foundations.compiling import inline, kernel
+from mdpkit.model.rows import fetch_row, outcomes_of
 from mdpkit.model.storage import Rows
-from mdpkit.solvers.bellman import lookahead, shared_table
+from mdpkit.solvers.bellman import lookahead, repeated, shared_table
 from mdpkit.solvers.problem import Problem, Tables
-
-_CACHED_OUTCOMES = 1_500_000
 
 
 class Chain(NamedTuple):
@@ -21,73 +19,133 @@ class Chain(NamedTuple):
     reward: Floats  # by state
     rows: Rows
     discount: float
+    width: int = 0  # if not 0, each state has a row of its own with so many outcomes, which may have probability 0
 
 
 def follow(problem: Problem, policy: Marks) -> Chain:
     tables, n = problem.tables, len(policy)
     chain = Chain(np.empty(n, np.int32), np.empty(n), tables.rows, tables.discount)
-    _follow.spread(n, 2 * n, tables, policy, chain)
+    _follow.spread(n, 2 * n, tables, policy, chain, policy)
     return chain
 
 
+class Packer:
+    """Follows one policy after another, with its rows side by side if they lie far apart. Only changes are copied."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, tables, n, width = problem, problem.tables, problem.n_states, problem.longest_row
+        self._chain = None
+        scattered, even = len(tables.rows.first) > 2.5 * n, width <= min(2 * problem.mean_row + 1, 64)
+        if scattered and even and 10_000 < n * width <= MOST_ENTRIES:
+            rows = Rows(
+                np.arange(0, n * width + 1, width, np.uint32), np.zeros(n * width, np.uint32), np.zeros(n * width)
+            )
+            self._chain = Chain(np.full(n, -1, np.int32), np.zeros(n), rows, tables.discount, width)
+            self._held = np.full(n, -1, np.int32)
+
+    def __call__(self, policy: Marks) -> Chain:
+        """The chain, which the next call overwrites."""
+        if self._chain is None:
+            return follow(self.problem, policy)
+        _follow.spread(
+            len(policy), len(self._chain.rows.successor), self.problem.tables, policy, self._chain, self._held
+        )
+        return self._chain
+
+
 @kernel
-def _follow(begin: int, end: int, tables: Tables, policy: Marks, chain: Chain) -> None:
+def _follow(begin: int, end: int, tables: Tables, policy: Marks, chain: Chain, held: Marks) -> None:
+    source, target, width = tables.rows, chain.rows, np.uint64(chain.width)
     for state in range(np.uint64(begin), np.uint64(end)):
         choice = policy[state]
+        if width and choice == held[state]:
+            continue
         chain.row[state], chain.reward[state] = -1, 0.0
         if choice >= 0:
-            chain.row[state], chain.reward[state] = tables.row[choice], tables.reward[choice]
+            chain.row[state], chain.reward[state] = state if width else tables.row[choice], tables.reward[choice]
+        if width:
+            held[state] = choice
+            fetch_row(source, tables.row[max(policy[min(np.int64(state) + 12, end - 1)], 0)])
+            row = tables.row[max(choice, 0)]
+            first, last = np.uint64(source.first[row]), np.uint64(source.first[row + 1])
+            for k in range(width):
+                origin = min(first + k, last - np.uint64(1))
+                target.successor[state * width + k] = source.successor[origin]
+                target.probability[state * width + k] = source.probability[origin] if first + k < last else 0.0
 
 
-def compacted(chain: Chain) -> Chain:
-    """The chain with its own copy of its rows, if they lie far apart in more memory than the caches hold."""
-    live = chain.row >= 0
-    if len(chain.rows.first) < 3 * len(chain.row) or not _CACHED_OUTCOMES < len(chain.rows.successor) < 64 * len(
-        chain.rows.first
-    ):
-        return chain
-    rows = gathered(chain.rows, chain.row[live].view(np.uint32))
-    return chain._replace(row=np.where(live, np.cumsum(live, dtype=np.int32) - np.int32(1), chain.row), rows=rows)
+def wanders(chain: Chain) -> bool:
+    """Whether most states can come back to themselves within four moves, as in a random walk."""
+    n = len(chain.row)
+    origin = states = np.arange(n // 32, n, n // 16 + 1, np.uint32)
+    returning, count = set[int](), len(origin)
+    for moves in range(4):
+        kept = (states < n) & (chain.row.take(states, mode="clip") >= 0) & ((states != origin) | (moves == 0))
+        first, outcomes = outcomes_of(chain.rows, chain.row[states[kept]].view(np.uint32))
+        origin, states = np.repeat(origin[kept], np.diff(first)), chain.rows.successor[outcomes]
+        returning.update(origin[(states == origin) & (moves > 0)].tolist())
+        if len(states) > 2000:
+            break
+    return 2 * len(returning) > count
+
+
+@inline
+def _ahead(chain: Chain, state: Index, values: Floats, table: Floats) -> float:
+    return chain.discount * lookahead(chain.rows, np.uint32(chain.row[state]), values, table)
 
 
 def step(chain: Chain, values: Floats, updated: Floats) -> tuple[float, float]:
     """Back up every state into `updated`, and return the least and greatest residual."""
     table, work = shared_table(chain.rows, len(chain.row), values)
-    blocks = _step.spread(len(chain.row), work, chain, values, table, updated)
+    lows, highs = zip(*_step.spread(len(chain.row), work, chain, values, table, updated), strict=True)
     updated[-1] = 0.0
-    return float(min(block[0] for block in blocks)), float(max(block[1] for block in blocks))
+    return float(min(lows)), float(max(highs))
 
 
 @kernel
 def _step(begin: int, end: int, chain: Chain, values: Floats, table: Floats, updated: Floats) -> tuple[float, float]:
     low, high = np.inf, -np.inf
     for state in range(np.uint64(begin), np.uint64(end)):
-        worth = values[state]
+        worth = old = values[state]
         if chain.row[state] >= 0:
-            worth = chain.reward[state] + chain.discount * lookahead(
-                chain.rows, np.uint32(chain.row[state]), values, table
-            )
+            worth = chain.reward[state] + _ahead(chain, state, values, table)
         updated[state] = worth
-        low, high = min(low, worth - values[state]), max(high, worth - values[state])
+        low, high = worth - old if worth - old < low else low, worth - old if worth - old > high else high
     return low, high
 
 
-def multiply(chain: Chain, vector: Floats, image: Floats, other: Floats) -> tuple[float, float]:
-    """Set `image` to (I - discount P) `vector`, which is 0 at the ends. Return its products with `other` and itself."""
+@kernel
+def step_in_place(chain: Chain, backward: bool, values: Floats) -> float:
+    """A Gauss-Seidel sweep. Returns the largest change."""
+    n, change = len(chain.row), 0.0
+    for count in range(n):
+        state = np.uint64(n - 1 - count if backward else count)
+        row = chain.row[state]
+        if row >= 0:
+            worth = repeated(chain.rows, np.uint32(row), chain.reward[state], chain.discount, state, values)
+            if worth > -np.inf:
+                change, values[state] = max(change, abs(worth - values[state])), worth
+    return change
+
+
+def multiply(chain: Chain, vector: Floats, image: Floats, other: Floats, relative: bool) -> tuple[float, float]:
+    """Set `image` to (I - discount P) `vector`, which is 0 at the ends. Return its products with `other` and itself.
+
+    If `relative`, its first entry is taken from all of them.
+    """
     table, work = shared_table(chain.rows, len(chain.row), vector)
-    blocks = _multiply.spread(len(chain.row), work, chain, vector, table, image, other)
+    blocks = _multiply.spread(len(chain.row), work, chain, vector, table, image, other, relative)
     return float(sum(block[0] for block in blocks)), float(sum(block[1] for block in blocks))
 
 
 @kernel
 def _multiply(
-    begin: int, end: int, chain: Chain, vector: Floats, table: Floats, image: Floats, other: Floats
+    begin: int, end: int, chain: Chain, vector: Floats, table: Floats, image: Floats, other: Floats, relative: bool
 ) -> tuple[float, float]:
     product = square = 0.0
+    level = vector[0] - _ahead(chain, 0, vector, table) if relative else 0.0
     for state in range(np.uint64(begin), np.uint64(end)):
-        entry = 0.0
-        if chain.row[state] >= 0:
-            entry = vector[state] - chain.discount * lookahead(chain.rows, np.uint32(chain.row[state]), vector, table)
+        entry = vector[state] - _ahead(chain, state, vector, table) - level if chain.row[state] >= 0 else 0.0
         image[state] = entry
         product += entry * other[state]
         square += entry * entry

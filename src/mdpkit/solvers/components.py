@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Indices, Marks, Mask
+from mdpkit.foundations.arrays import Indices, Marks, Mask, offsets
 from mdpkit.foundations.compiling import kernel
+from mdpkit.solvers.chain import Chain
 from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.problem import Tables
+
+_SHORT_ROW = 8  # outcomes: a longer row is a node of its own, so that it is read only once
+_DONE = 2**32 - 1
 
 
 def strong_components(tables: Tables, allowed: Mask) -> Marks:
@@ -21,21 +25,27 @@ def components_in_order(tables: Tables, allowed: Mask) -> tuple[Marks, Indices]:
     return component, finished[np.argsort(component[finished], kind="stable")]
 
 
+def successors_first(chain: Chain) -> Indices:
+    """The states of a chain in an order in which each follows its successors, except where it closes a loop."""
+    live = chain.row >= 0
+    tables = Tables(offsets(live.view(np.uint8)), chain.reward, chain.row[live].view(np.uint32), chain.rows, 1.0)
+    return _search(tables, np.ones(len(tables.row), bool))[1]
+
+
 def _search(tables: Tables, allowed: Mask) -> tuple[Marks, Indices]:
     n = len(tables.first_choice)
     component, order = np.full(n + len(tables.rows.first) - 1, -1, np.int32), np.empty(n - 1, np.uint32)
     _tarjan(tables, allowed, component, order)
-    component[n - 1] = -1
     return component[:n].copy(), order
 
 
 @kernel
 def _tarjan(tables: Tables, allowed: Mask, component: Marks, order: Indices) -> None:
-    """Tarjan's search, without recursion. The nodes are the states, the sink, and then the rows."""
+    """Tarjan's search, without recursion. The nodes are the states, the sink, and then the long rows."""
     sink, n_nodes, rows = len(tables.first_choice) - 1, len(component), tables.rows
     low = np.zeros(n_nodes, np.uint32)  # 0 until visited; then the lowest place in `waiting` reached, from 1
     waiting, path, cursor = np.empty(n_nodes, np.uint32), np.empty(n_nodes, np.uint32), np.empty(n_nodes, np.uint32)
-    low[sink], component[sink] = 1, 0
+    low[sink] = _DONE
     n_waiting = n_found = n_finished = 0
     for root in range(sink):
         depth, entering = -1, root if low[root] == 0 else -1
@@ -50,15 +60,24 @@ def _tarjan(tables: Tables, allowed: Mask, component: Marks, order: Indices) -> 
                 np.int64(cursor[depth]),
                 tables.first_choice[node + 1] if node < sink else rows.first[node - sink],
             )
-            while at < last:
-                if node > sink or allowed[at]:
-                    other = np.int64(rows.successor[at]) if node > sink else np.int64(tables.row[at]) + sink + 1
-                    if low[other] == 0:
-                        entering = int(other)
-                        break
-                    if component[other] < 0:
-                        low[node] = min(low[node], low[other])
-                at += 1
+            lowest = low[node]
+            while at < last and entering < 0:
+                # The nodes that this edge leads to: a successor, a long row, or all the successors of a short one.
+                begin, end, row_node = at, at + 1, -1
+                if node < sink:
+                    row = np.int64(tables.row[at])
+                    begin, end = np.int64(rows.first[row]), np.int64(rows.first[row + 1 if allowed[at] else row])
+                    if end - begin > _SHORT_ROW:
+                        end, row_node = begin + 1, row + sink + 1
+                for k in range(np.uint64(begin), np.uint64(end)):
+                    other = np.uint32(rows.successor[k] if row_node < 0 else row_node)
+                    if low[other] < lowest:
+                        if low[other] == 0:
+                            entering = int(np.int64(other))
+                            break
+                        lowest = low[other]
+                at += int(entering < 0)
+            low[node] = lowest
             cursor[depth] = at  # an edge that is entered is looked at again on the way back
             if entering < 0:
                 depth -= 1
@@ -66,9 +85,9 @@ def _tarjan(tables: Tables, allowed: Mask, component: Marks, order: Indices) -> 
                     order[n_finished] = node
                     n_finished += 1
                 if waiting[low[node] - 1] == node:
-                    while n_waiting >= low[node]:
+                    while n_waiting >= lowest:
                         n_waiting -= 1
-                        component[waiting[n_waiting]] = n_found
+                        component[waiting[n_waiting]], low[waiting[n_waiting]] = n_found, _DONE
                     n_found += 1
 
 

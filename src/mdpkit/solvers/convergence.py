@@ -96,7 +96,7 @@ def converge(
         return Verdict(proof, proof.bound <= wanted < np.inf)
     if count >= limit and gap > problem.allowance(result.size):
         return Verdict(proof, False, True)
-    refine &= isinstance(engine, Engine) or proof.bound < np.inf  # a short cut that proved nothing met a loop
+    refine &= not engine.hasty or proof.bound < np.inf  # a short cut that proved nothing met a loop
     for _ in range(2 if refine else 0):
         finer = _refined(engine, proof, wanted)
         if not finer.bound < proof.bound:

@@ -13,7 +13,7 @@ import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.foundations.compiling import kernel
-from mdpkit.solvers.adaptive import Aim
+from mdpkit.solvers.adaptive import Aim, Crawling
 from mdpkit.solvers.bellman import Sweep, sweep, until_it_leaves
 from mdpkit.solvers.components import components_in_order
 from mdpkit.solvers.problem import Problem, Tables
@@ -22,12 +22,13 @@ _PASSES = 40  # over the whole model: past that, policy iteration is quicker
 
 
 class Downstream:
-    """Gauss-Seidel sweeps, one strongly connected component at a time. It gives up for good if they crawl."""
+    """Gauss-Seidel sweeps, one strongly connected component at a time. It raises `Crawling` if they crawl."""
+
+    hasty = True
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self._component, self._order = components_in_order(problem.tables, np.ones(len(problem.tables.row), bool))
-        self._failures: list[Problem] = []  # shared with its copies
 
     def on(self, problem: Problem) -> Downstream:
         engine = copy.copy(self)
@@ -39,16 +40,14 @@ class Downstream:
         if values is not None:
             yield (result := sweep(problem, values, policy))
             goal = aim(result) / 2
-        if not self._failures:
-            # From below, news of an end spreads at once. From above, it waits until every loop has been worn down.
-            values = np.where(problem.live, problem.zero().min(), problem.zero()) if values is None else values.copy()
-            budget = _PASSES * problem.n_states + 20_000
-            if not _settle(
-                problem.tables, self._component, self._order, max(goal, 0.0), problem.rounding / 4, budget, values
-            ):
-                self._failures.append(problem)
-                return
-            yield sweep(problem, values, policy)
+        # From below, news of an end spreads at once. From above, it waits until every loop has been worn down.
+        values = np.where(problem.live, problem.zero().min(), problem.zero()) if values is None else values.copy()
+        budget = _PASSES * problem.n_states + 20_000
+        if not _settle(
+            problem.tables, self._component, self._order, max(goal, 0.0), problem.rounding / 4, budget, values
+        ):
+            raise Crawling
+        yield sweep(problem, values, policy)
 
 
 @kernel

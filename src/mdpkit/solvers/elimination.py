@@ -6,8 +6,6 @@ Nothing cancels, so chains that take astronomically long to end still come out r
 
 from __future__ import annotations
 
-# The share of dropped probability that is taken to end. The rest is taken to stay put, which is nearly right for
-# errors that vary smoothly, and those are the ones that iteration is slow to remove.
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +14,10 @@ from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Index, Indices
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.solvers.chain import Chain, step
 
+# The share of dropped probability that is taken to end. The rest is taken to stay put, which is nearly right for
+# errors that vary smoothly, and those are the ones that iteration is slow to remove.
 _LOST_SHARE = 0.05
+_AS_NUMBERED = np.empty(0, np.uint32)
 
 
 class Factors(NamedTuple):
@@ -26,6 +27,7 @@ class Factors(NamedTuple):
     state: Indices
     weight: Floats
     scale: Floats  # by state: 1 / pivot, or 0 at an end
+    order: Indices  # the state at each of the positions above, unless they are the same
 
 
 class Budget(NamedTuple):
@@ -33,13 +35,18 @@ class Budget(NamedTuple):
     entries: int  # the most that may be kept
     effort: float  # the most operations for each outcome read so far
     slack: float  # operations allowed on top of those
+    leak: float = 0.0  # the chance of ending that is given to a loop that has none
 
 
-def eliminate(chain: Chain, budget: Budget) -> Factors | None:
+def eliminate(chain: Chain, budget: Budget, order: Indices | None = None) -> Factors | None:
     """The factors, or None if they pass the budget or some state never ends."""
-    n, room = len(chain.row), min(budget.entries, MOST_ENTRIES)
-    factors = Factors(np.zeros(2 * n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty(n))
-    return factors if _eliminate(chain, budget, factors) else None
+    n, room, place = len(chain.row), min(budget.entries, MOST_ENTRIES), _AS_NUMBERED
+    if order is not None:
+        place = np.full(n + 1, n, np.uint32)
+        place[order] = np.arange(n, dtype=np.uint32)
+    first, order = np.zeros(2 * n + 1, np.uint32), _AS_NUMBERED if order is None else order
+    factors = Factors(first, np.empty(room, np.uint32), np.empty(room), np.empty(n), order)
+    return factors if _eliminate(chain, budget, place, factors) else None
 
 
 def exact_values(chain: Chain, factors: Factors, fixed: Floats | None) -> Floats:
@@ -47,7 +54,9 @@ def exact_values(chain: Chain, factors: Factors, fixed: Floats | None) -> Floats
     values, rewards = np.zeros(len(chain.row) + 1), chain.reward
     if fixed is not None:
         step(chain, fixed, rewards := np.empty_like(values))
-    substitute(factors, rewards, values)
+    substitute(factors, rewards.take(factors.order) if len(factors.order) else rewards, values)
+    if len(factors.order):
+        values[factors.order] = values[:-1].copy()
     return values if fixed is None else values + fixed
 
 
@@ -82,20 +91,21 @@ def _list_move(
 
 
 @kernel
-def _eliminate(chain: Chain, budget: Budget, factors: Factors) -> bool:
+def _eliminate(chain: Chain, budget: Budget, place: Indices, factors: Factors) -> bool:
     n, rows = len(factors.scale), chain.rows
     moves, ending = np.zeros(n + 1), np.empty(n)  # by state: this row's probabilities; each earlier row's way out
     earlier, later = np.empty(n, np.uint32), np.empty(n, np.uint32)
-    used, credit = 0, budget.slack
+    used, credit, most = 0, budget.slack, budget.slack + budget.effort * n / 8  # so that it fails early, if at all
     for position in range(n):
         state = np.uint32(position)
-        row = chain.row[state]
+        row = chain.row[factors.order[state] if len(place) else state]
         n_earlier = n_later = 0
         ends, lost, leaving = 1 - chain.discount, 0.0, 1 - chain.discount
         if row >= 0:
-            credit += budget.effort * np.float64(rows.first[row + 1] - rows.first[row])
+            credit = min(credit, most) + budget.effort * np.float64(rows.first[row + 1] - rows.first[row])
             for k in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
-                to, probability = rows.successor[k], chain.discount * rows.probability[k]
+                to = place[rows.successor[k]] if len(place) else rows.successor[k]
+                probability = chain.discount * rows.probability[k]
                 if to == state or probability == 0:
                     continue
                 leaving += probability
@@ -143,7 +153,9 @@ def _eliminate(chain: Chain, budget: Budget, factors: Factors) -> bool:
         factors.first[2 * state + 2] = used
         ends += lost * (_LOST_SHARE if ends + onward > lost else 1.0)
         if row >= 0 and ends + onward < 1e-300:
-            return False
+            if not budget.leak:
+                return False
+            ends = budget.leak
         factors.scale[state] = scale = 1 / (ends + onward) if row >= 0 else 0.0
         ending[state] = ends * scale if row >= 0 else 1.0
         for k in range(np.uint64(factors.first[2 * state + 1]), np.uint64(used)):

@@ -95,8 +95,8 @@ def best_gains(
 ) -> Gains:
     """Work until `enough(gain, bound)` holds for every component, or no more can be done.
 
-    `precision` is the bound to aim for. `run` sees every iterate, and may cut them short. If `hasty`, give up as soon
-    as the chain is seen to mix slowly.
+    `precision` is the bound to aim for. `run` sees every iterate, and may cut them short. If `hasty`, make only a few
+    attempts, and raise `Crawling` if the chain mixes slowly.
     """
     problem, timing = loops.problem, loops.timing
     gain, bias, best = np.zeros(loops.count), np.zeros(problem.n_states + 1), None
@@ -122,7 +122,7 @@ def best_gains(
             bound = np.maximum(high, -low) / timing.least
         found = Gains(gain, bound * (1 + 4 * EPSILON), bias, policy)
         wanting = ~enough(found.gain, found.bound)
-        if not wanting.any() or (hasty and engine.slow):
+        if not wanting.any() or (hasty and attempt > 1):
             return found
         # A discount nearer 1 gains more each time, once the averages are known well enough to keep its values small.
         stalled = best is not None and not (found.bound < best.bound / 4)[wanting].any()

@@ -11,12 +11,12 @@ from mdpkit.solvers.elimination import Factors, substitute
 
 
 def correct(
-    chain: Chain, factors: Factors | None, residual: Floats, goal: float, patience: int
+    chain: Chain, factors: Factors | None, residual: Floats, goal: float, patience: int, relative: bool
 ) -> tuple[Floats, float]:
     """A correction that shrinks `residual`, which is used up, and the share of it that is left.
 
     `residual` has largest magnitude 1. The search stops at the share `goal`, or after `patience` iterations in which
-    the residual did not fall tenfold.
+    the residual did not fall tenfold. If `relative`, residuals are measured from that of the first state.
     """
     n = len(residual)
     correction, direction, image, other = np.zeros(n), residual.copy(), np.zeros(n), np.zeros(n)
@@ -28,7 +28,7 @@ def correct(
         iterations += 1
         if factors is not None:
             substitute(factors, direction, solved)
-        slope = multiply(chain, solved, image, shadow)[0]
+        slope = multiply(chain, solved, image, shadow, relative)[0]
         if not abs(overlap) < 1e100 * abs(slope):
             break
         left = _advance(correction, residual, overlap / slope, solved, image, shadow)[1]
@@ -37,7 +37,7 @@ def correct(
         if factors is not None:
             substitute(factors, residual, solved)
         smoothed = residual if factors is None else solved
-        product, square = multiply(chain, smoothed, other, residual)
+        product, square = multiply(chain, smoothed, other, residual, relative)
         if not 0 < abs(product) < 1e100 * square:
             break
         overlap, left = _advance(correction, residual, product / square, smoothed, other, shadow)

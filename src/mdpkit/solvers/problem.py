@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import EPSILON, Floats, Indices, Marks, Mask, floats, indices, offsets, owners
+from mdpkit.foundations.arrays import EPSILON, Floats, Indices, Marks, Mask, floats, offsets, owners
+from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.model.mdp import MDP
 from mdpkit.model.rows import expectations, find_repeats, outcomes_of
@@ -65,10 +66,30 @@ class Problem:
         return -float(self.tables.reward.max(initial=-np.inf))
 
     @property
+    def mean_row(self) -> float:
+        return len(self.tables.rows.successor) / max(len(self.tables.rows.first) - 1, 1)
+
+    @property
     def shares_long_rows(self) -> bool:
         """If so, a sweep in place would take each row's mean over and over."""
-        rows = self.tables.rows
-        return min(len(self.tables.row) / 4, len(rows.successor) / 2) > len(rows.first)
+        return len(self.tables.row) * self.mean_row > 3 * self.work
+
+    @cached_property
+    def is_local(self) -> bool:
+        """Whether states with neighbouring numbers lead to much the same place, as they do not if shuffled."""
+        n, tables = self.n_states, self.tables
+        if n < 1000 or not len(tables.row):
+            return True
+        sample = np.arange(0, n - 1, (n // 128) | 1) + np.array([[0], [1]])
+        row = tables.row.take(tables.first_choice[sample], mode="clip")
+        outcomes = np.stack([tables.rows.first[row], tables.rows.first[row + 1] - 1])
+        reached = tables.rows.successor[outcomes].view(np.int32)
+        return bool((np.abs(reached[:, 0] - reached[:, 1]).max(axis=0) < n // 32).mean() > 0.3)
+
+    @cached_property
+    def has_ends(self) -> bool:
+        """Whether anything ends, if only in a state that cannot be left."""
+        return not self.closed or _has_trap(self.tables)
 
     @property
     def work(self) -> int:
@@ -96,9 +117,10 @@ class Problem:
 
     def restricted(self, kept: Mask, fixed: Floats | None) -> tuple[Problem, Indices]:
         """The problem with only some choices, and the old number of each of them."""
-        old, origin = self.tables, indices(np.flatnonzero(kept))
-        first_choice = offsets(kept.view(np.uint8))[old.first_choice]
-        tables = Tables(first_choice, old.reward[origin], old.row[origin], old.rows, old.discount)
+        old, n = self.tables, int(np.count_nonzero(kept))
+        origin = np.empty(n, np.uint32)
+        tables = Tables(np.empty_like(old.first_choice), np.empty(n), np.empty_like(origin), old.rows, old.discount)
+        _keep(old, kept, tables, origin)
         return dataclasses.replace(self, tables=tables, fixed=fixed), origin
 
     def following(self, policy: Marks) -> Problem:
@@ -115,6 +137,31 @@ class Problem:
         first, successor, probability = self.tables.rows
         shape = (len(first) - 1, self.n_states + 1)
         return sparse.csr_array((probability, successor.view(np.int32), first.view(np.int32)), shape)
+
+
+@kernel
+def _keep(old: Tables, kept: Mask, new: Tables, origin: Indices) -> None:
+    count = new.first_choice[0] = 0
+    for state in range(1, len(old.first_choice)):
+        for choice in range(np.uint64(old.first_choice[state - 1]), np.uint64(old.first_choice[state])):
+            if kept[choice]:
+                at = np.uint64(count)
+                new.reward[at], new.row[at], origin[at] = old.reward[choice], old.row[choice], choice
+                count += 1
+        new.first_choice[state] = count
+
+
+@kernel
+def _has_trap(tables: Tables) -> bool:
+    rows = tables.rows
+    for state in range(len(tables.first_choice) - 1):
+        for choice in range(tables.first_choice[state], tables.first_choice[state + 1]):
+            first = rows.first[tables.row[choice]]
+            if rows.successor[first] != state or rows.probability[first] < 1:
+                break
+        else:
+            return True
+    return False
 
 
 def mean_durations(mdp: MDP) -> Floats | None:

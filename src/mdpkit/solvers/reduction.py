@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Marks, Mask, indices, offsets
+from mdpkit.foundations.compiling import kernel
 from mdpkit.model.storage import Rows
 from mdpkit.solvers.components import end_components
 from mdpkit.solvers.graph import Graph
@@ -78,16 +79,30 @@ def without_sinks(reduced: Reduced, idling_is_best: bool) -> Reduced:
     problem = reduced.problem
     if problem.least_cost > 0:
         return reduced
-    graph = Graph(problem)
-    idle = graph.self_loops & (problem.tables.reward == 0)
-    if not idle.any():
-        return reduced
-    harmless = problem.tables.reward.min() >= 0 and problem.zero().min() >= 0
-    if idling_is_best:
-        kept = ~graph.states_of(idle)[graph.owner]
-    else:
-        kept = ~idle if harmless else graph.states_of(~idle)[graph.owner]
-    return reduced.keeping(kept, via=graph.any_of(idle))
+    tables, harmless = problem.tables, problem.tables.reward.min() >= 0 and problem.zero().min() >= 0
+    kept, via = np.ones(len(tables.row), bool), np.empty(problem.n_states, np.int32)
+    found = _mark_idle.spread(problem.n_states, len(kept), tables, idling_is_best, bool(harmless), kept, via)
+    return reduced.keeping(kept, via=via) if any(found) else reduced
+
+
+@kernel
+def _mark_idle(begin: int, end: int, tables: Tables, is_best: bool, harmless: bool, kept: Mask, via: Marks) -> bool:
+    """Set `via` to a choice that stays put for nothing, and unset in `kept` what can go. Returns whether any can."""
+    rows, found = tables.rows, False
+    for state in range(begin, end):
+        first, last, count = np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + 1]), 0
+        via[state] = -1
+        for choice in range(first, last):
+            if tables.reward[choice] == 0:
+                k, beyond = np.int64(rows.first[tables.row[choice]]), rows.first[tables.row[choice] + 1]
+                while k < beyond and rows.successor[k] == state:
+                    k += 1
+                if k == beyond:
+                    via[state] = via[state] if count else choice
+                    kept[choice], found, count = not harmless, found or harmless, count + 1
+        if count and (is_best or count == last - first):
+            kept[first:last], found = False, True
+    return found
 
 
 def without_free_loops(reduced: Reduced, worth: Floats | float) -> Reduced:

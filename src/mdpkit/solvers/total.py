@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Marks
 from mdpkit.model.mdp import MDP
-from mdpkit.solvers.adaptive import Engine
+from mdpkit.solvers.adaptive import Crawling, Engine
 from mdpkit.solvers.bellman import Sweep, sweep
 from mdpkit.solvers.certificate import Proof
 from mdpkit.solvers.convergence import Target, Verdict, check, converge
@@ -77,22 +78,25 @@ def _sharpened(mdp: MDP, reduced: Reduced, answer: Answer, request: Request) -> 
 
 
 def _by_short_cut(mdp: MDP, reduced: Reduced, request: Request) -> Answer | None:
-    """The answer, if the model has so few loops that they need no analysis. Costs alone have their own quick way."""
+    """The answer, if it can be found and proven with no analysis of the loops."""
     problem = reduced.problem
-    if problem.closed or problem.least_cost > 0 or problem.shares_long_rows:
+    costly = problem.least_cost > 0
+    if problem.closed or (
+        problem.longest_row == 1 if costly else problem.shares_long_rows
+    ):  # Dijkstra's search is quicker
         return None
     if mdp.goal is not None:
         can_miss = (ends_of(reduced) & ~np.append(mdp.goal, False)).any()
         if can_miss or (not mdp.minimize and problem.tables.reward.min() < 0):  # a loop that loses would still miss
             return None
-    engine, target = Downstream(problem), _target(mdp, problem, request)
-    with Recorder(mdp, request.keep_values) as record:
-        first = next(record(engine.rounds(None, target.aim), reduced, 1, provable=True), None)
-        if first is None or first.size == 0:
-            return None
-        verdict = converge(engine, iter([first]), target, 2)
-    wanted = max(target.wanted(verdict.proof.values), target.ample)
-    return _lifted(reduced, verdict, record) if verdict.proof.bound <= wanted else None
+    engine, target = Engine(problem, hasty=True) if costly else Downstream(problem), _target(mdp, problem, request)
+    limit = request.max_iterations or Adaptive.most_iterations
+    with Recorder(mdp, request.keep_values) as record, suppress(Crawling):
+        verdict = converge(engine, record(engine.rounds(None, target.aim), reduced, limit, True), target, limit)
+        values, _, bound = verdict.proof
+        if bound <= max(target.wanted(values), target.ample) and values.any():
+            return _lifted(reduced, verdict, record)
+    return None
 
 
 def _lifted(reduced: Reduced, verdict: Verdict, record: Recorder) -> Answer:
