@@ -50,7 +50,8 @@ class Engine:
         self.problem = self.local = problem  # `local` is the same problem in `numbers`
         self.numbers = Numbering(problem.n_states)
         self.hasty, self.exact = hasty, exact
-        self._ordered = self._renumbered = False
+        self._order: tuple[Indices, Marks] | None = None  # outward from the ends, and the way there
+        self._renumbered = False
         self._route = route or (route_to_ends(Graph(problem)) if problem.tables.discount == 1 and not hasty else None)
         self._sweeps_in_place = not problem.shares_long_rows
         self._evaluator = (
@@ -146,10 +147,10 @@ class Engine:
             if route is not None and count == 1:
                 policy = route.search.via
             else:
-                if not self._ordered and self._worth_ordering(progress):
+                if not self._order and self._worth_ordering(progress):
                     self._reorder(values, renumber=False)
                 many = result.changed > (20 if count < 8 else 1) * _FEW * problem.n_states
-                if self._ordered or (evaluator.in_place and many) or (evaluator.eliminates and result.changed):
+                if self._order or (evaluator.in_place and many) or (evaluator.eliminates and result.changed):
                     values, policy = self._relax(values, policy.copy(), margin)
             policy = proper = self.ending(policy, proper)
             # Evaluate more exactly as the policy settles, and when inexact values seem to be leading it astray.
@@ -177,7 +178,7 @@ class Engine:
         numbers = self.numbers
         values, policy = numbers.values(values), numbers.policy(policy)
         ways = [numbers.order] if self._route is not None else [numbers.order[::-1].copy(), numbers.order]
-        for _ in range(3 if self._ordered else 1):
+        for _ in range(3 if self._order else 1):
             changed = [sweep_in_place(self.local.tables, way, False, margin, values, policy)[1] for way in ways]
             if changed[-1] <= _FEW * len(policy):
                 break
@@ -189,8 +190,10 @@ class Engine:
             raise Crawling
         self._evaluator.stop_waiting()
         problem = self.problem
-        search = route_to_the_best(Graph(problem), values) if self._route is None else self._route.search
-        order, self._ordered, self._renumbered = _outward(problem, search), True, renumber
+        if self._order is None:
+            search = route_to_the_best(Graph(problem), values) if self._route is None else self._route.search
+            self._order = _outward(problem, search, self._evaluator.wandering), search.via
+        (order, via), self._renumbered = self._order, renumber
         if not renumber:
             self.numbers = Numbering(len(order), order)
         elif is_tangled(problem.tables, order):
@@ -201,7 +204,7 @@ class Engine:
             self.local = self.numbers.problem(problem)
         if renumber and self._route is not None:
             self._evaluator.retry_elimination()
-        return search.via
+        return via
 
 
 class _Progress:
@@ -228,8 +231,11 @@ class _Progress:
         return noise < gap < np.inf and self.idle <= 8 and not astray
 
 
-def _outward(problem: Problem, search: Search) -> Indices:
+def _outward(problem: Problem, search: Search, tangled: bool) -> Indices:
+    """The order of the search, one strong component after another unless all are `tangled` together."""
     n = problem.n_states
     order = np.append(search.order[search.order < n], indices(np.flatnonzero(~search.reached[:n])))
+    if tangled:
+        return order
     component = strong_components(problem.tables, np.ones(len(problem.tables.row), bool))
     return order[np.argsort(component[order], kind="stable")]

@@ -198,8 +198,11 @@ def _sweep(
     for state in range(np.uint64(begin), np.uint64(end)):
         first, last = np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + np.uint64(1)])
         soon = np.int64(state) + _SOON
-        if scattered and soon < end and not (len(leads.until) and leads.until[soon] > leads.moved):
-            _fetch_candidates(tables, soon, values[soon] + drift - top)
+        if scattered and soon < end:
+            if len(leads.until) and leads.until[soon] > leads.moved:
+                fetch_row(tables.rows, row[max(given[soon], 0)])
+            else:
+                _fetch_candidates(tables, soon, values[soon] + drift - top)
         best, held = values[state], np.uint64(max(given[state], 0))
         policy[state] = -1
         if last > first:
@@ -286,8 +289,14 @@ def repeated(rows: Rows, row: Index, reward: float, discount: float, state: Inde
 
 
 @inline
-def until_it_leaves(tables: Tables, choice: Index, state: Index, values: Floats) -> float:
-    return repeated(tables.rows, tables.row[choice], tables.reward[choice], tables.discount, state, values)
+def best_in_place(tables: Tables, state: Index, values: Floats, textbook: bool) -> tuple[float, int]:
+    """A state's greatest worth and the choice that has it, or -1. Unless `textbook`, each self-loop is solved."""
+    best, chosen, own = -np.inf, -1, np.uint32(len(values) if textbook else state)
+    for choice in range(np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + 1])):
+        worth = repeated(tables.rows, tables.row[choice], tables.reward[choice], tables.discount, own, values)
+        chosen = int(np.int64(choice)) if worth > best else chosen
+        best = worth if worth > best else best
+    return best, chosen
 
 
 @kernel
@@ -296,25 +305,17 @@ def sweep_in_place(
 ) -> tuple[float, int]:
     """A Gauss-Seidel sweep. Returns the largest change, and how many states changed their choice.
 
-    Unless `textbook`, each self-loop is solved on the spot. With a `margin`, a choice stays unless beaten by more.
+    With a `margin`, a choice stays unless beaten by more.
     """
     change, changed = 0.0, 0
     for state in order:
-        best, kept, chosen = -np.inf, -np.inf, -1
-        for choice in range(np.int64(tables.first_choice[state]), np.int64(tables.first_choice[state + 1])):
-            at = np.uint32(choice)
-            if textbook:
-                worth = tables.reward[at] + tables.discount * expectation(tables.rows, tables.row[at], values)
-            else:
-                worth = until_it_leaves(tables, at, state, values)
-            if choice == policy[state] and margin > 0:
-                kept = worth
-            if worth > best:
-                best, chosen = worth, choice
-        if kept + margin >= best > -np.inf:
-            best, chosen = kept, policy[state]
+        (best, chosen), held = best_in_place(tables, state, values, textbook), policy[state]
+        if margin > 0 and chosen >= 0 and held >= 0 and chosen != held:
+            kept = repeated(tables.rows, tables.row[held], tables.reward[held], tables.discount, state, values)
+            if kept + margin >= best:
+                best, chosen = kept, held
         if chosen >= 0:
-            change = max(change, abs(best - values[state]))
-            changed += int(chosen != policy[state])
+            change = abs(best - values[state]) if abs(best - values[state]) > change else change
+            changed += int(chosen != held)
             values[state], policy[state] = best, chosen
     return change, changed

@@ -35,19 +35,27 @@ def successors_first(chain: Chain) -> Indices:
 def _search(tables: Tables, allowed: Mask) -> tuple[Marks, Indices]:
     n = len(tables.first_choice)
     component, order = np.full(n + len(tables.rows.first) - 1, -1, np.int32), np.empty(n - 1, np.uint32)
-    _tarjan(tables, allowed, component, order)
+    sample = np.arange(0, len(tables.row), len(tables.row) // 64 + 1, np.uint32)
+    rising = tables.rows.successor[tables.rows.first[tables.row[sample] + 1] - 1] >= tables.first_choice.searchsorted(
+        sample, "right"
+    )
+    _tarjan(tables, allowed, 2 * int(rising.sum()) > len(sample), component, order)
     return component[:n].copy(), order
 
 
 @kernel
-def _tarjan(tables: Tables, allowed: Mask, component: Marks, order: Indices) -> None:
-    """Tarjan's search, without recursion. The nodes are the states, the sink, and then the long rows."""
+def _tarjan(tables: Tables, allowed: Mask, downward: bool, component: Marks, order: Indices) -> None:
+    """Tarjan's search, without recursion. The nodes are the states, the sink, and then the long rows.
+
+    Where most moves go up, starting from the top and going `downward` keeps close to the order of memory.
+    """
     sink, n_nodes, rows = len(tables.first_choice) - 1, len(component), tables.rows
     low = np.zeros(n_nodes, np.uint32)  # 0 until visited; then the lowest place in `waiting` reached, from 1
     waiting, path, cursor = np.empty(n_nodes, np.uint32), np.empty(n_nodes, np.uint32), np.empty(n_nodes, np.uint32)
     low[sink] = _DONE
     n_waiting = n_found = n_finished = 0
-    for root in range(sink):
+    for count in range(sink):
+        root = sink - 1 - count if downward else count
         depth, entering = -1, root if low[root] == 0 else -1
         while depth >= 0 or entering >= 0:
             if entering >= 0:

@@ -14,7 +14,7 @@ import numpy as np
 from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.foundations.compiling import kernel
 from mdpkit.solvers.adaptive import Aim, Crawling
-from mdpkit.solvers.bellman import Sweep, sweep, until_it_leaves
+from mdpkit.solvers.bellman import Sweep, best_in_place, sweep
 from mdpkit.solvers.components import components_in_order
 from mdpkit.solvers.problem import Problem, Tables
 
@@ -63,13 +63,12 @@ def _settle(
         count, earlier = 0, np.inf
         while True:
             change = size = 0.0
-            for state in order[begin:end]:
-                first, last = np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + 1])
-                if last > first:
-                    best = -np.inf
-                    for choice in range(first, last):
-                        best = max(best, until_it_leaves(tables, choice, state, values))
-                    change, size, values[state] = max(change, abs(best - values[state])), max(size, abs(best)), best
+            for place in range(np.uint64(begin), np.uint64(end)):
+                state = order[place]
+                if tables.first_choice[state + 1] > tables.first_choice[state]:
+                    best = best_in_place(tables, state, values, False)[0]
+                    change = abs(best - values[state]) if abs(best - values[state]) > change else change
+                    size, values[state] = abs(best) if abs(best) > size else size, best
             if not size < 1e300:
                 return False
             enough, budget, count = max(goal, share * size), budget - (end - begin), count + 1

@@ -34,17 +34,18 @@ def _backward(chain: Chain) -> Indices:
 
 _SWEEPS = Way(None)  # where the chain mixes fast
 _EXACT = Way(0.0, fill=2, effort=12)  # chains that are nearly acyclic, narrow or small
-_KRYLOV = Way(None, patience=16, wait=260)  # a few slow modes, or a random walk in many dimensions
-_WIDER = Way(0.0, fill=5, effort=60, wait=160)
-_TRACED = _WIDER._replace(order=successors_first, wait=260)
+_KRYLOV = Way(None, patience=16, wait=140)  # a few slow modes, or a random walk in many dimensions
+_WIDER = Way(0.0, fill=5, effort=60, wait=110)
+_TRACED = _WIDER._replace(order=successors_first, wait=140)
 _HEAVY = (
-    Way(3e-2, fill=4, effort=40, patience=20, wait=400),  # grids and queues
+    Way(3e-2, fill=4, effort=40, patience=20, wait=140),  # grids and queues
     Way(3e-3, fill=10, effort=200, patience=30),
     Way(1e-4, fill=30, effort=2000, patience=40),
     Way(0.0, fill=30, effort=2000, order=successors_first),
     Way(0.0, fill=100, effort=20_000),
     Way(None, patience=500),
 )
+_STALE = 0.01  # the share of states that may have changed their choice since factors that are used again
 
 
 class Evaluator:
@@ -57,6 +58,8 @@ class Evaluator:
         self._crawled = 0  # sweeps
         self.spent = 0.0  # about how many sweeps all its work has been worth
         self.settled = True  # whether the last attempt met its goal
+        self.wandering = False  # whether the chain has been seen to be like a random walk
+        self._factored: tuple[Problem, Way, Marks, Factors] | None = None  # the latest incomplete elimination
         self.defeats = 0  # how often the last way has failed too
 
     @classmethod
@@ -77,7 +80,10 @@ class Evaluator:
         if long or problem.work < 20_000:
             ways = [way._replace(wait=0) for way in ways]
         in_place = local and not (long or problem.shares_long_rows) and problem.has_ends
-        return cls([_SWEEPS, *ways, *_HEAVY], in_place, 1e-12)
+        ways.append(
+            _HEAVY[0] if problem.tables.discount > 0.98 else _HEAVY[0]._replace(wait=700)
+        )  # all that sweeps need
+        return cls([_SWEEPS, *ways, *_HEAVY[1:]], in_place, 1e-12)
 
     def copy(self) -> Evaluator:
         """On the same rung, for another problem whose failures should not count against this one."""
@@ -110,7 +116,7 @@ class Evaluator:
         """A random walk takes them very long to settle, and fills in the factors of all but a narrow one."""
         self._ways = [way._replace(wait=0) for way in self._ways if way.effort != _WIDER.effort]
         self._ways = [way._replace(patience=6) if way.patience == _KRYLOV.patience else way for way in self._ways]
-        self.in_place = False
+        self.in_place, self.wandering = False, True
 
     def step_down(self) -> bool:
         """Move on to the next way, if there is one."""
@@ -146,23 +152,34 @@ class Evaluator:
             if way == _SWEEPS and not self.settled and chain.discount > 0.98 and wanders(chain):
                 self._give_up_sweeping()
         else:
-            values, self.settled = _attempt(way, problem, chain, values, goal, self._leak)
+            values, self.settled = self._attempt(problem, policy, chain, values, goal)
             self.spent += 20 + 3 * (way.patience or way.effort / 4)
         return values
 
-
-def _attempt(way: Way, problem: Problem, chain: Chain, values: Floats, goal: float, leak: float) -> tuple[Floats, bool]:
-    if way.drop is None:
-        return _by_krylov(problem, chain, None, values, goal, way.patience)
-    outcomes = int(min(len(chain.rows.successor), problem.n_states * problem.mean_row))
-    entries = int(min(way.fill * (outcomes + 20_000), 3 * outcomes + 2e8))
-    budget = Budget(way.drop, entries, way.effort, way.effort * max(20_000.0 - outcomes / 10, 4000.0), leak)
-    factors = eliminate(chain, budget, way.order and way.order(chain))
-    if factors is None:
-        return values, False
-    if way.drop == 0:
-        return exact_values(chain, factors, problem.fixed), True
-    return _by_krylov(problem, chain, factors, values, goal, way.patience)
+    def _attempt(
+        self, problem: Problem, policy: Marks, chain: Chain, values: Floats, goal: float
+    ) -> tuple[Floats, bool]:
+        way, old, self._factored = self._ways[0], self._factored, None
+        if way.drop is None:
+            return _by_krylov(problem, chain, None, values, goal, way.patience)
+        if old and old[:2] == (problem, way) and np.count_nonzero(old[2] != policy) < _STALE * len(policy):
+            values, done = _by_krylov(problem, chain, old[3], values, goal, 3)
+            if done:
+                self._factored = old
+                return values, True
+        del old
+        outcomes = int(min(len(chain.rows.successor), problem.n_states * problem.mean_row))
+        entries = int(min(way.fill * (outcomes + 20_000), 3 * outcomes + 2e8))
+        slack = way.effort * max(20_000.0 - outcomes / 10, 4000.0)
+        factors = eliminate(
+            chain, Budget(way.drop, entries, way.effort, slack, self._leak), way.order and way.order(chain)
+        )
+        if factors is None:
+            return values, False
+        if way.drop == 0:
+            return exact_values(chain, factors, problem.fixed), True
+        self._factored = problem, way, policy.copy(), factors
+        return _by_krylov(problem, chain, factors, values, goal, way.patience)
 
 
 def _by_sweeps(

@@ -34,10 +34,15 @@ def route_to_ends(graph: Graph) -> Route:
 
 
 def route_to_the_best(graph: Graph, values: Floats) -> Search:
-    """For a discounted problem, which needs no ends: head for the state that now looks best, and then for any end."""
+    """For a discounted problem, which needs no ends: head for the state that now looks best.
+
+    Few states may lead there, so the next best come next, and then any end.
+    """
     problem = graph.problem
     label = np.where(problem.live, np.inf, 1e3 * len(values))
-    label[values[: problem.n_states + problem.has_sink].argmax()] = 0.0
+    values = values[: problem.n_states + problem.has_sink]
+    best = np.argpartition(values, max(len(values) - 100, 0))[-100:]
+    label[best[np.argsort(-values[best], kind="stable")]] = 10.0 * len(values) * np.arange(len(best))
     reward = problem.tables.reward
     return approach(graph, label, (reward - reward.max()) / (np.ptp(reward) or 1) - 1e-3)
 
