@@ -81,9 +81,9 @@ def _by_short_cut(mdp: MDP, reduced: Reduced, request: Request) -> Answer | None
     """The answer, if it can be found and proven with no analysis of the loops."""
     problem = reduced.problem
     costly = problem.least_cost > 0
-    if problem.closed or (
-        problem.longest_row == 1 if costly else problem.shares_long_rows
-    ):  # Dijkstra's search is quicker
+    if problem.closed or not len(problem.tables.row):
+        return None
+    if problem.longest_row == 1 if costly else problem.shares_long_rows:  # a search of the graph is then quicker
         return None
     if mdp.goal is not None:
         can_miss = (ends_of(reduced) & ~np.append(mdp.goal, False)).any()
