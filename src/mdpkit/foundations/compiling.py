@@ -88,6 +88,8 @@ def _entries(argument: object) -> int:
 class kernel(Generic[P, R]):
     """Decorates a function of arrays, numbers and named tuples of them. Only Python may call it."""
 
+    _in_earnest = False  # once one is compiled, another left in the interpreter would soon be the slowest part
+
     def __init__(self, function: Callable[P, R]) -> None:
         update_wrapper(self, function)
         self._function = function
@@ -114,7 +116,8 @@ class kernel(Generic[P, R]):
     def _runner(self, work: int) -> Callable[..., R]:
         if self._compiled is None:
             loads_at_once = "numba" in sys.modules and self._cached
-            if not loads_at_once and self._spent + work * _SECONDS_PER_ENTRY < PATIENCE:
+            patience = PATIENCE / 500 if kernel._in_earnest else PATIENCE
+            if not loads_at_once and self._spent + work * _SECONDS_PER_ENTRY < patience:
                 return self._interpret
             self._compile()
         return self._compiled  # type: ignore[no-any-return]
@@ -147,4 +150,4 @@ class kernel(Generic[P, R]):
             dispatcher = self._dispatcher
         if not self._cached:
             progress.say("Compiling the fast path. This happens once.")
-        self._compiled = dispatcher
+        self._compiled, kernel._in_earnest = dispatcher, True

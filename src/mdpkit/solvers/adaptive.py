@@ -7,18 +7,18 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, Indices, Marks, indices
+from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.solvers.bellman import NO_LEADS, Leads, Sweep, sweep, sweep_in_place
 from mdpkit.solvers.chain import follow, step
-from mdpkit.solvers.components import strong_components
 from mdpkit.solvers.evaluator import Evaluator
-from mdpkit.solvers.graph import Graph, Search
+from mdpkit.solvers.graph import Graph
+from mdpkit.solvers.headway import Headway
 from mdpkit.solvers.problem import Problem
-from mdpkit.solvers.renumbering import Numbering, is_tangled, numbering
+from mdpkit.solvers.renumbering import Numbering, is_tangled, numbering, outward
 from mdpkit.solvers.routes import Route, ends_under, route_to_ends, route_to_the_best
 
 Aim = Callable[[Sweep], float]  # the gap that would be good enough
@@ -42,23 +42,44 @@ class Guesser(Protocol):
     def rounds(self, values: Floats | None, aim: Aim, policy: Marks | None = None) -> Iterator[Sweep]: ...
 
 
+class Analysis(NamedTuple):
+    """What was found out about a graph at some cost. It only steers guesses, so any of the same size may use it."""
+
+    order: Indices  # outward from the ends
+    via: Marks  # the way there
+    evaluator: Evaluator
+    routed: bool  # whether that was at discount 1
+
+
 class Engine:
     """What is learnt about a problem's structure while solving it. Other rewards on the same graph can reuse it."""
 
-    def __init__(self, problem: Problem, route: Route | None = None, hasty: bool = False, exact: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        route: Route | None = None,
+        hasty: bool = False,
+        exact: bool = False,
+        known: Analysis | None = None,
+    ) -> None:
         """If `hasty`, it never searches the graph, and raises `Crawling`. If `exact`, it evaluates by elimination."""
         self.problem = self.local = problem  # `local` is the same problem in `numbers`
         self.numbers = Numbering(problem.n_states)
         self.hasty, self.exact = hasty, exact
-        self._order: tuple[Indices, Marks] | None = None  # outward from the ends, and the way there
-        self._renumbered = False
+        self._ordered = self._renumbered = False
         self._route = route or (route_to_ends(Graph(problem)) if problem.tables.discount == 1 and not hasty else None)
         self._sweeps_in_place = not problem.shares_long_rows
-        self._evaluator = (
-            Evaluator.exact() if exact else Evaluator.routed() if self._route else Evaluator.unaided(problem)
-        )
-        if self._route:
-            self._evaluator.stop_waiting()
+        self._known = known if known and known.routed == bool(self._route) else None
+        if self._known:
+            self._evaluator = self._known.evaluator.copy()
+        elif exact or self._route:
+            self._evaluator = Evaluator.exact() if exact else Evaluator.routed()
+        else:
+            self._evaluator = Evaluator.unaided(problem)
+
+    @property
+    def analysis(self) -> Analysis | None:
+        return self._known and self._known._replace(evaluator=self._evaluator.copy())
 
     def on(self, problem: Problem) -> Engine:
         """This engine, for a problem that differs only in its rewards, its discount and the values of its ends."""
@@ -97,7 +118,7 @@ class Engine:
         while True:
             if evaluator.needs_order and not self._renumbered and (self._route or self._sweeps_in_place or self.hasty):
                 via = self._reorder(values, renumber=True)
-                policy = np.where(via < 0, policy, via) if first else policy
+                policy = np.where(via < 0, policy, via) if first and via is not None else policy
             numbers, waiting, aim = self.numbers, evaluator.waiting, goal if evaluator.needs_order else max(goal, rough)
             values = numbers.old_values(
                 evaluator(self.local, numbers.policy(policy), numbers.values(values), aim, most)
@@ -127,17 +148,17 @@ class Engine:
             policy = self.sure_policy
             if route is not None:
                 route.estimate = None
-        evaluator, progress, proper = self._evaluator, _Progress(problem), None
-        leads = Leads(np.zeros(problem.n_states)) if len(problem.tables.row) > 3 * problem.n_states else NO_LEADS
+        evaluator, headway, proper = self._evaluator, Headway(problem), None
+        leads = Leads(np.zeros(problem.n_states)) if len(problem.tables.row) > 3 * problem.n_states + 3000 else NO_LEADS
         while True:
             result = sweep(problem, values, policy, leads=leads)
             yield result
             gap, noise, enough = result.gap(problem), problem.allowance(result.size), aim(result)
-            if not progress.goes_on(result, evaluator.settled) or evaluator.defeats > 1:
-                if progress.best is not None and progress.best is not result.values:
-                    yield sweep(problem, progress.best)
+            if not headway.goes_on(result, evaluator.settled) or evaluator.defeats > 1:
+                if headway.best is not None and headway.best is not result.values:
+                    yield sweep(problem, headway.best)
                 return
-            values, policy, count = result.updated, result.policy, len(progress.gaps)
+            values, policy, count = result.updated, result.policy, len(headway.gaps)
             unsettled = result.changed > _FEW * problem.n_states
             # Where steps can be free, a choice that wins by noise alone may make a policy that all but never ends.
             margin = max(noise, enough) / 2 if self._route is not None and problem.least_cost <= noise * 1e3 else 0.0
@@ -147,25 +168,25 @@ class Engine:
             if route is not None and count == 1:
                 policy = route.search.via
             else:
-                if not self._order and self._worth_ordering(progress):
-                    self._reorder(values, renumber=False)
+                if not self._ordered and self._worth_ordering(headway):
+                    self._reorder(values, renumber=evaluator.needs_order)
                 many = result.changed > (20 if count < 8 else 1) * _FEW * problem.n_states
-                if self._order or (evaluator.in_place and many) or (evaluator.eliminates and result.changed):
+                if self._ordered or (evaluator.in_place and many) or (evaluator.eliminates and result.changed):
                     values, policy = self._relax(values, policy.copy(), margin)
             policy = proper = self.ending(policy, proper)
             # Evaluate more exactly as the policy settles, and when inexact values seem to be leading it astray.
             share = 0.05 if unsettled or count == 1 else 0.0025 if result.changed else 0.0
-            rough = share * min(gap, progress.least_gap) * 0.01 ** min(progress.idle, 5)
+            rough = share * min(gap, headway.least_gap) * 0.01 ** min(headway.idle, 5)
             goal, most = max(rough * 0.3, enough / 2, noise / 4), _SWEEPS_A_ROUND * (1 if unsettled else 3)
             values = self._evaluate(policy, values, goal, rough, most, cold and count == 1)
             leads = leads.toward(problem, result, values) if policy is result.policy and len(leads.until) else NO_LEADS
 
-    def _worth_ordering(self, progress: _Progress) -> bool:
+    def _worth_ordering(self, headway: Headway) -> bool:
         """Whether improvements spread so slowly that sweeps in a good order would pay for finding one."""
-        problem, gaps = self.problem, progress.gaps
+        problem, gaps = self.problem, headway.gaps
         if not (self._sweeps_in_place or self.hasty):
             return False
-        if self._route is not None:
+        if self._route or self._known:
             return self._evaluator.slow
         greedy, plain = problem.work, problem.n_states * (1 + problem.mean_row)
         spent = (len(gaps) - _PRICE_OF_ORDER[0]) * greedy + (self._evaluator.spent - _PRICE_OF_ORDER[1]) * plain
@@ -178,22 +199,23 @@ class Engine:
         numbers = self.numbers
         values, policy = numbers.values(values), numbers.policy(policy)
         ways = [numbers.order] if self._route is not None else [numbers.order[::-1].copy(), numbers.order]
-        for _ in range(3 if self._order else 1):
+        for _ in range(3 if self._ordered else 1):
             changed = [sweep_in_place(self.local.tables, way, False, margin, values, policy)[1] for way in ways]
             if changed[-1] <= _FEW * len(policy):
                 break
         return numbers.old_values(values), numbers.old_policy(policy)
 
-    def _reorder(self, values: Floats, renumber: bool) -> Marks:
-        """Work outward from the ends, so that each state follows those that it leads to. Returns the way there."""
+    def _reorder(self, values: Floats, renumber: bool) -> Marks | None:
+        """Work outward from the ends, so that each state follows those that it leads to. Returns the way, if new."""
         if self.hasty:
             raise Crawling
         self._evaluator.stop_waiting()
-        problem = self.problem
-        if self._order is None:
+        problem, fresh = self.problem, self._known is None or self._ordered
+        if self._known is None:
             search = route_to_the_best(Graph(problem), values) if self._route is None else self._route.search
-            self._order = _outward(problem, search, self._evaluator.wandering), search.via
-        (order, via), self._renumbered = self._order, renumber
+            order = outward(problem, search, self._evaluator.wandering)
+            self._known = Analysis(order, search.via, self._evaluator, bool(self._route))
+        order, self._ordered, self._renumbered = self._known.order, True, renumber
         if not renumber:
             self.numbers = Numbering(len(order), order)
         elif is_tangled(problem.tables, order):
@@ -202,40 +224,6 @@ class Engine:
         else:
             self.numbers = numbering(problem.tables, order)
             self.local = self.numbers.problem(problem)
-        if renumber and self._route is not None:
+        if renumber and fresh and self._route is not None:
             self._evaluator.retry_elimination()
-        return via
-
-
-class _Progress:
-    """Progress is a smaller gap or, since the gap of policy iteration can stall for long, higher values."""
-
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._most_worth = problem, -np.inf
-        self.gaps: list[float] = []
-        self.best: Floats | None = None  # the values with the least gap
-        self.least_gap, self.idle = np.inf, 0
-
-    def goes_on(self, result: Sweep, evaluated: bool) -> bool:
-        """Take note of a round. One whose values were not fully `evaluated` is not held against it."""
-        problem = self._problem
-        gap, noise = result.gap(problem), problem.allowance(result.size)
-        worth = float(result.updated.sum()) / problem.n_states
-        worth += result.low / (1 - problem.tables.discount) if problem.closed else 0.0
-        self.idle = 0 if gap < 0.9 * self.least_gap or worth > self._most_worth + noise else self.idle + evaluated
-        astray = self.least_gap < 1e3 * noise and gap > 1e3 * self.least_gap  # perfect, then spoilt by a slow policy
-        if self.gaps and evaluated:
-            self.best = result.values if gap < self.least_gap else self.best
-            self.least_gap, self._most_worth = min(self.least_gap, gap), max(self._most_worth, worth)
-        self.gaps.append(gap)
-        return noise < gap < np.inf and self.idle <= 8 and not astray
-
-
-def _outward(problem: Problem, search: Search, tangled: bool) -> Indices:
-    """The order of the search, one strong component after another unless all are `tangled` together."""
-    n = problem.n_states
-    order = np.append(search.order[search.order < n], indices(np.flatnonzero(~search.reached[:n])))
-    if tangled:
-        return order
-    component = strong_components(problem.tables, np.ones(len(problem.tables.row), bool))
-    return order[np.argsort(component[order], kind="stable")]
+        return self._known.via if fresh else None

@@ -13,7 +13,7 @@ from mdpkit.model.storage import Rows
 from mdpkit.solvers.problem import Problem, Tables
 
 Best = tuple[float, float, np.uint64]  # the greatest worth, the next greatest, and the first choice with the greatest
-_NO_TABLE = np.empty(0)
+NO_TABLE = np.empty(0)
 _SOON = 6  # states
 
 
@@ -115,7 +115,7 @@ def shared_table(rows: Rows, n_users: int, values: Floats) -> tuple[Floats, int]
     n_rows = len(rows.first) - 1
     if n_users > 1.5 * n_rows:
         return expectations(rows, values), n_users
-    return _NO_TABLE, n_users + n_users * len(rows.successor) // max(n_rows, 1)
+    return NO_TABLE, n_users + n_users * len(rows.successor) // max(n_rows, 1)
 
 
 @inline

@@ -10,7 +10,7 @@ from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Index, Marks
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.model.rows import fetch_row, outcomes_of
 from mdpkit.model.storage import Rows
-from mdpkit.solvers.bellman import lookahead, repeated, shared_table
+from mdpkit.solvers.bellman import NO_TABLE, lookahead, repeated, shared_table
 from mdpkit.solvers.problem import Problem, Tables
 
 
@@ -94,23 +94,32 @@ def _ahead(chain: Chain, state: Index, values: Floats, table: Floats) -> float:
     return chain.discount * lookahead(chain.rows, np.uint32(chain.row[state]), values, table)
 
 
-def step(chain: Chain, values: Floats, updated: Floats) -> tuple[float, float]:
-    """Back up every state into `updated`, and return the least and greatest residual."""
-    table, work = shared_table(chain.rows, len(chain.row), values)
-    lows, highs = zip(*_step.spread(len(chain.row), work, chain, values, table, updated), strict=True)
+def step(chain: Chain, values: Floats, updated: Floats, times: int = 1) -> tuple[float, float]:
+    """Back up every state into `updated`, and return the least and greatest residual.
+
+    A small chain may be swept an odd number of `times`, which overwrites `values`.
+    """
     updated[-1] = 0.0
+    if times > 1:
+        return _step.spread(len(chain.row), len(chain.row), chain, values, NO_TABLE, updated, times)[0]
+    table, work = shared_table(chain.rows, len(chain.row), values)
+    lows, highs = zip(*_step.spread(len(chain.row), work, chain, values, table, updated, 1), strict=True)
     return float(min(lows)), float(max(highs))
 
 
 @kernel
-def _step(begin: int, end: int, chain: Chain, values: Floats, table: Floats, updated: Floats) -> tuple[float, float]:
-    low, high = np.inf, -np.inf
-    for state in range(np.uint64(begin), np.uint64(end)):
-        worth = old = values[state]
-        if chain.row[state] >= 0:
-            worth = chain.reward[state] + _ahead(chain, state, values, table)
-        updated[state] = worth
-        low, high = worth - old if worth - old < low else low, worth - old if worth - old > high else high
+def _step(
+    begin: int, end: int, chain: Chain, values: Floats, table: Floats, updated: Floats, times: int
+) -> tuple[float, float]:
+    for _ in range(times):
+        low, high = np.inf, -np.inf
+        for state in range(np.uint64(begin), np.uint64(end)):
+            worth = old = values[state]
+            if chain.row[state] >= 0:
+                worth = chain.reward[state] + _ahead(chain, state, values, table)
+            updated[state] = worth
+            low, high = worth - old if worth - old < low else low, worth - old if worth - old > high else high
+        values, updated = updated, values
     return low, high
 
 

@@ -69,7 +69,8 @@ class Evaluator:
     @classmethod
     def routed(cls) -> Evaluator:
         """For a problem whose way to the ends is known, which is a good order to eliminate in."""
-        return cls([_SWEEPS, _EXACT, _TRACED, _KRYLOV._replace(patience=6), *_HEAVY])
+        ways = (_SWEEPS, _EXACT, _TRACED, _KRYLOV._replace(patience=6), *_HEAVY)
+        return cls([way._replace(wait=0) for way in ways])
 
     @classmethod
     def unaided(cls, problem: Problem) -> Evaluator:
@@ -149,7 +150,7 @@ class Evaluator:
             self.settled = not gaps[-1] > goal
             self._crawled += 0 if self.settled or gaps[-1] < gaps[0] * 0.92 ** len(gaps) else len(gaps)
             self.spent += len(gaps) * (3 if self.in_place else 1)
-            if way == _SWEEPS and not self.settled and chain.discount > 0.98 and wanders(chain):
+            if way == _SWEEPS and not self.settled and chain.discount > 0.98 and len(policy) > 1000 and wanders(chain):
                 self._give_up_sweeping()
         else:
             values, self.settled = self._attempt(problem, policy, chain, values, goal)
@@ -187,14 +188,16 @@ def _by_sweeps(
 ) -> tuple[Floats, list[float]]:
     """Sweep until the goal is met, `most` times or, if that is 0, until they crawl. Also returns each sweep's gap."""
     values, spare, gaps = values.copy(), np.empty_like(values), list[float]()
+    stride = 5 if len(values) * problem.mean_row < 3000 and not in_place else 1  # a call costs more than such a sweep
     while True:
         if in_place:
-            gaps.append(step_in_place(chain, len(gaps) % 2 == 0, values))
+            gap = step_in_place(chain, len(gaps) % 2 == 0, values)
         else:
-            low, high = step(chain, values, spare)
-            values, spare = spare, values
-            gaps.append((high - low) / 2 if problem.closed else max(high, -low))
-        if not gaps[-1] > goal or (len(gaps) == most if most else len(gaps) > 3 and gaps[-1] > 0.6 * gaps[-4]):
+            low, high = step(chain, values, spare, stride)
+            gap, values, spare = (high - low) / 2 if problem.closed else max(high, -low), spare, values
+        gaps += [gap] * stride
+        lag = max(stride, 3)
+        if not gap > goal or (len(gaps) >= most if most else len(gaps) > lag and gap > 0.84**lag * gaps[-1 - lag]):
             return values, gaps
 
 

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Floats, Indices, Marks
+from mdpkit.foundations.arrays import Floats, Indices, Marks, indices
 from mdpkit.foundations.compiling import kernel
 from mdpkit.model.rows import gathered, outcomes_of
+from mdpkit.solvers.components import strong_components
+from mdpkit.solvers.graph import Search
 from mdpkit.solvers.problem import Problem, Tables
 
 
@@ -75,6 +77,16 @@ class Renumbering(Numbering):
 
     def old_policy(self, policy: Marks) -> Marks:
         return (policy - self._moved * (policy >= 0)).take(self._new[:-1])
+
+
+def outward(problem: Problem, search: Search, mingled: bool) -> Indices:
+    """The order of the search, one strong component after another unless all are `mingled` together."""
+    n = problem.n_states
+    order = np.append(search.order[search.order < n], indices(np.flatnonzero(~search.reached[:n])))
+    if mingled:
+        return order
+    component = strong_components(problem.tables, np.ones(len(problem.tables.row), bool))
+    return order[np.argsort(component[order], kind="stable")]
 
 
 def numbering(tables: Tables, order: Indices) -> Numbering:

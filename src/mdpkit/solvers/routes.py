@@ -80,7 +80,7 @@ def ends_under(problem: Problem, policy: Marks, order: Indices) -> Mask:
 def _mark_ending(tables: Tables, policy: Marks, order: Indices, ending: Mask) -> int:
     rows, left = tables.rows, 0
     for state in order:
-        if not ending[state]:
+        if not ending[state] and policy[state] >= 0:
             row = tables.row[np.uint32(policy[state])]
             for k in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
                 if ending[rows.successor[k]]:

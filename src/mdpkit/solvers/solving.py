@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from mdpkit.model.labels import by_state
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import Policy, actions_of, as_policy, probabilities_of
 from mdpkit.solvers import horizon as finite
+from mdpkit.solvers.adaptive import Analysis
 from mdpkit.solvers.average import best_average
 from mdpkit.solvers.certificate import Proof
 from mdpkit.solvers.convergence import Verdict
@@ -41,6 +43,7 @@ METHODS: dict[str, type[Method]] = {
     "modified-policy-iteration": ModifiedPolicyIteration,
     "linear-program": LinearProgram,
 }
+_analyses: WeakKeyDictionary[Solution, Analysis] = WeakKeyDictionary()  # for when one is given as `initial`
 
 
 def solve(
@@ -78,11 +81,14 @@ def solve(
             final = _values(mdp, initial if terminal_values is None else terminal_values, "terminal_values")
             return _within(finite.best_plan(stages, finite.final_values(stages[-1], final), keep_values), tolerance)
         request = Request(method, tolerance, max_iterations, keep_values, _values(mdp, initial, "initial"))
+        known = _analyses.get(initial) if isinstance(initial, Solution) else None
         if average:
             _check_average_method(method)
             answer = best_average(mdp, problem_of(mdp, discount=1.0), mean_durations(mdp), request)
         else:
             problem = problem_of(mdp)
+            if known and isinstance(method, Adaptive) and len(known.order) == mdp.n_states:
+                request = request._replace(known=known)
             if isinstance(method, PolicyIteration) and method.policy is not None:
                 request = _after_first_evaluation(mdp, problem, method, request)
             answer = best_total(mdp, problem, request)
@@ -251,6 +257,8 @@ def _worded(mdp: MDP, answer: Answer, policy: Policy, method: str, tolerance: fl
         probabilities_of(mdp, policy),
         None if answer.bias is None else mdp.shown(answer.bias),
     )
+    if answer.analysis:
+        _analyses[solution] = answer.analysis
     if not met:
         raise NotConverged(_shortfall(solution, tolerance, exhausted), solution)
     return solution

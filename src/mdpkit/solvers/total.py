@@ -11,12 +11,12 @@ import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Marks
 from mdpkit.model.mdp import MDP
-from mdpkit.solvers.adaptive import Crawling, Engine
+from mdpkit.solvers.adaptive import Analysis, Crawling, Engine
 from mdpkit.solvers.bellman import Sweep, sweep
 from mdpkit.solvers.certificate import Proof
 from mdpkit.solvers.convergence import Target, Verdict, check, converge
 from mdpkit.solvers.downstream import Downstream
-from mdpkit.solvers.graph import Graph
+from mdpkit.solvers.graph import Graph, Search
 from mdpkit.solvers.loops import refuse_endless, without_infinities, without_misses
 from mdpkit.solvers.methods import Adaptive, Method, Start, Sweeping
 from mdpkit.solvers.problem import Problem, problem_of
@@ -30,7 +30,7 @@ from mdpkit.solvers.reduction import (
     without_ruin,
     without_sinks,
 )
-from mdpkit.solvers.routes import route_to_ends
+from mdpkit.solvers.routes import Route, ends_under, route_to_ends
 from mdpkit.solvers.solution import Iteration
 
 
@@ -41,12 +41,14 @@ class Request(NamedTuple):
     keep_values: bool = False
     values: Floats | None = None  # to start from
     policy: Marks | None = None  # that policy iteration holds at the start
+    known: Analysis | None = None  # from the solution that it starts from, in the choices of the model
 
 
 class Answer(NamedTuple):
     verdict: Verdict  # its values and policy are those of the problem that was given
     history: tuple[Iteration, ...] = ()
     bias: Floats | None = None
+    analysis: Analysis | None = None
 
 
 def best_total(mdp: MDP, problem: Problem, request: Request) -> Answer:
@@ -54,9 +56,9 @@ def best_total(mdp: MDP, problem: Problem, request: Request) -> Answer:
     reduced = available = without_ruin(problem)
     if problem.tables.discount < 1:
         return solve_reduced(mdp, reduced, request)
-    if isinstance(request.method, Adaptive) and request.values is None:
+    if isinstance(request.method, Adaptive):
         reduced = without_sinks(reduced, mdp.is_probability and mdp.minimize) if mdp.goal is None else reduced
-        if (answer := _by_short_cut(mdp, reduced, request)) is not None:
+        if request.known is None and (answer := _by_short_cut(mdp, reduced, request)) is not None:
             return _sharpened(mdp, reduced, answer, request)
     if mdp.goal is not None:
         reduced = without_misses(reduced, mdp.goal, mdp.minimize)
@@ -64,7 +66,7 @@ def best_total(mdp: MDP, problem: Problem, request: Request) -> Answer:
     graph = Graph(reduced.problem)
     if reduced.problem.closed and not _could_end(mdp):
         refuse_endless(graph, mdp.states)
-    reduced = without_infinities(reduced, graph, mdp.states)
+    reduced = without_infinities(reduced, graph, mdp.states, _remembered(reduced, graph, request.known))
     graph = Graph.of(reduced.problem, graph)
     textbook = isinstance(request.method, Sweeping) and request.values is None and mdp.goal is None
     answer = solve_reduced(mdp, reduced, request, _unmerged(available, reduced) if textbook else None, graph)
@@ -92,7 +94,8 @@ def _by_short_cut(mdp: MDP, reduced: Reduced, request: Request) -> Answer | None
     engine, target = Engine(problem, hasty=True) if costly else Downstream(problem), _target(mdp, problem, request)
     limit = request.max_iterations or Adaptive.most_iterations
     with Recorder(mdp, request.keep_values) as record, suppress(Crawling):
-        verdict = converge(engine, record(engine.rounds(None, target.aim), reduced, limit, True), target, limit)
+        first = _first_values(engine, request) if isinstance(engine, Engine) else None
+        verdict = converge(engine, record(engine.rounds(first, target.aim), reduced, limit, True), target, limit)
         values, _, bound = verdict.proof
         if bound <= max(target.wanted(values), target.ample) and values.any():
             return _lifted(reduced, verdict, record)
@@ -115,9 +118,10 @@ def solve_reduced(
     if route is None and reduced.problem.tables.discount == 1:
         route = route_to_ends(Graph.of(reduced.problem, graph))
     graph.forget()
-    engine, working = Engine(reduced.problem, route), working or reduced
+    engine, working = Engine(reduced.problem, route, known=request.known), working or reduced
     target = _target(mdp, reduced.problem, request)
-    start = Start(working.problem, engine, target.aim, _first_values(engine, request), _held(reduced, request.policy))
+    held = None if request.policy is None else _held(reduced, request.policy)
+    start = Start(working.problem, engine, target.aim, _first_values(engine, request), held)
     provable, limit = method.provable and working is reduced, request.max_iterations or method.most_iterations
     with Recorder(mdp, request.keep_values) as record:
         iterates = record(method.iterates(start), working, limit, provable)
@@ -127,7 +131,23 @@ def solve_reduced(
             verdict = converge(engine, iterates, target, limit, provable)
             if route is not None and not verdict.exhausted and target.far_from(verdict.proof):
                 verdict = _exactly_again(Engine(reduced.problem, route, exact=True), replace(target), verdict)
-    return _lifted(reduced, verdict, record)
+    if (analysis := engine.analysis) and route is not None:
+        via = route.search.via
+        analysis = analysis._replace(via=via if reduced.origin is None else reduced.traced(via))
+    return _lifted(reduced, verdict, record)._replace(analysis=analysis)
+
+
+def _remembered(reduced: Reduced, graph: Graph, known: Analysis | None) -> Route | None:
+    """The earlier way to the ends, if it still is one and no state that it leaves out has one."""
+    problem = reduced.problem
+    if known is None or not known.routed or problem.least_cost <= 0:
+        return None
+    via = _held(reduced, known.via)
+    reached = ~problem.live | np.append(via >= 0, True)
+    if not (reached.all() or graph.stays_in(reached.astype(np.int32)).all()):
+        return None
+    order = known.order[reached[known.order]]
+    return Route(Search(reached, via, order), None) if ends_under(problem, via, order)[reached].all() else None
 
 
 def _exactly_again(engine: Engine, target: Target, failed: Verdict) -> Verdict:
@@ -169,14 +189,14 @@ def _first_values(engine: Engine, request: Request) -> Floats | None:
     return values
 
 
-def _held(reduced: Reduced, policy: Marks | None) -> Marks | None:
-    """The user's choices as those of the reduced problem, or -1 where it no longer has them."""
-    if policy is None or reduced.origin is None:
-        return policy
+def _held(reduced: Reduced, policy: Marks) -> Marks:
+    """The model's choices as those of the reduced problem, or -1 where it no longer has them."""
     first = reduced.problem.tables.first_choice
-    position = np.full(max(int(policy.max()), int(reduced.origin.max(initial=0))) + 2, -1, np.int32)
-    position[reduced.origin] = np.arange(len(reduced.origin))
-    held = position[policy]
+    held = policy
+    if reduced.origin is not None:
+        position = np.full(max(int(policy.max()), int(reduced.origin.max(initial=0))) + 2, -1, np.int32)
+        position[reduced.origin] = np.arange(len(reduced.origin))
+        held = position[policy]
     return np.where((policy >= 0) & (first[:-1] <= held) & (held < first[1:]), held, np.int32(-1))
 
 
