@@ -26,7 +26,7 @@ def seconds(*settings, repeats=3):
 
 
 def threads():
-    for steps in (100_000, 1_000_000):
+    for steps in (100_000, 300_000, 1_000_000):
         one, two = seconds(*({"steps": steps, "seeds": 100, "threads": count} for count in (1, 2)))
         print(f"100 seeds of {steps:,} steps: {one:.2f} s on 1 thread, {two:.2f} s on 2, {one / two:.2f}x")
 

@@ -83,7 +83,7 @@ def compare(
         scores = Scores(entrants, seeds)
         minimize = is_minimized(scores.entrants, minimize)
         scores.gather(executor, None if folder is None else Journal(folder, scores.entrants))
-    entries, table = {name: entry_of(entrant, optimum) for name, entrant in entrants.items()}, scores.table()
+    entries, table = {name: entry_of(entrant, optimum, max_steps) for name, entrant in entrants.items()}, scores.table()
     if not all(np.isnan(entry.optimum) for entry in entries.values()):
         main = next(iter(table))
         table = {main: table[main], "gap": gaps(table[main], entries, minimize)} | table

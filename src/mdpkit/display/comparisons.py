@@ -28,7 +28,7 @@ def comparison_page(result: Comparison, source: str | None = None) -> Page:
     parts += [*_opening_figure(result), *_needs(result, rows), *_solvers(result, rows), *_failures(result)]
     if not solving:
         parts += [Heading("In detail"), *_details(result, rows)]
-    parts += [Heading("What was compared"), *_methods(result, source)]
+    parts += [Heading("What was compared"), *_methods(result)]
     title = f"{counted(len(rows), 'method')} compared" + (f" on {source}" if source else "")
     return Page(title, parts, _settings(result), _record(result, rows))
 
@@ -44,13 +44,17 @@ def _scores(result: Comparison, rows: _Rows) -> Table:
     word, budget = curves.quantity(result), f" after {result.checkpoints[-1]:,} {result.unit}"
     columns = {f"mean {word}": (result.figure, "low", "high"), "median": ("median",)}
     columns |= {"gap": ("gap",)} if "gap" in result.table else {}
-    columns |= {"behind the leader": ("behind", "behind_low", "behind_high")} if len(rows) > 1 else {}
+    leader = "the best learner" if result.of_kind("agent") else "the best"
+    columns |= {f"behind {leader}": ("behind", "behind_low", "behind_high")} if len(rows) > 1 else {}
+    size = abs(rows[result.leader][result.figure])
+    digits = 3 - math.floor(math.log10(size)) if 0 < size < math.inf else 300  # beyond them lies only noise
+    rows = {name: {key: round(figure, digits) for key, figure in row.items()} for name, row in rows.items()}
     cells = [[str(name), *(_cell(row, *keys) for keys in columns.values())] for name, row in rows.items()]
     note = f"{'Less' if result.minimize else 'More'} is better. "
     note += f"Brackets hold 95% bootstrap intervals over {counted(len(result.seeds), 'seed')}."
     note += " The gap is the mean distance from the optimum." if "gap" in result.table else ""
     if len(rows) > 1:
-        cells[result.names.index(result.leader)][-1] = "leader"
+        cells[result.names.index(result.leader)][-1] = None
         note += " The last column is paired by seed: an interval that holds 0 shows no clear difference."
     return Table(f"Scores{budget if result.of_kind('agent') else ''}", ["method", *columns], cells, note, formats=".4g")
 
@@ -83,7 +87,7 @@ def _needs(result: Comparison, rows: _Rows) -> Iterator[Part]:
             f"What it takes to get {aim(result)}",
             ["agent", "seeds that do", f"{result.unit} needed", "time needed", "time in all"],
             cells,
-            "Medians over seeds, at the first checkpoint from which a run stays there. Blank where under half do.",
+            "Medians over seeds, at the first checkpoint from which a run stays there. A dash where under half do.",
             formats={"seeds that do": ".0%"},
         )
 
@@ -122,14 +126,12 @@ def _details(result: Comparison, rows: _Rows) -> Iterator[Part]:
         yield Table("Other figures", ["", *others], cells, "Means at the last checkpoint.", formats=".4g")
 
 
-def _methods(result: Comparison, source: str | None) -> Iterator[Part]:
+def _methods(result: Comparison) -> Iterator[Part]:
     """What all share is said once."""
     entries = list(result.entries.values())
     shared = [part for part in ("world", "score") if len({getattr(entry, part) for entry in entries}) == 1]
     own = ["method", *(part for part in ("world", "score") if part not in shared)]
     facts = {part.title(): getattr(entries[0], part) for part in shared}
-    if source and facts.get("World", source) not in source:
-        facts["World"] = f"{source}: {facts['World']}"
     if result.resumed:
         facts["Resumed"] = f"{counted(result.resumed, 'run')} had been made earlier"
     if facts:
@@ -142,6 +144,8 @@ def _settings(result: Comparison) -> dict[str, Any]:
     seeds = result.seeds
     in_a_row = seeds == tuple(range(seeds[0], seeds[0] + len(seeds)))
     settings: dict[str, Any] = {"seeds": f"{seeds[0]} to {seeds[-1]}" if in_a_row and len(seeds) > 1 else list(seeds)}
+    if len(result.of_kind("solver")) == len(result.names):
+        settings = {}
     if result.of_kind("agent"):
         settings |= {result.unit: list(result.checkpoints), "within": result.within}
     return settings | dict(result.settings)

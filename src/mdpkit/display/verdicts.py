@@ -96,7 +96,7 @@ def _on_needs(result: Comparison, agents: Sequence[Any]) -> Iterator[tuple[str, 
     needs = {name: needed for name in agents if math.isfinite((needed := result.needed(name)).steps)}
     if not needs:
         budget = f"{result.checkpoints[-1]:,} {result.unit}"
-        yield "Not there yet", f"No agent gets {aim(result)} in half of its seeds. It takes more than {budget}, if any."
+        yield "Not there yet", f"No agent gets {aim(result)} in half of its seeds by {budget}."
         return
     frugal = min(needs, key=lambda name: (getattr(needs[name], result.unit), needs[name].seconds))
     quick = min(needs, key=lambda name: needs[name].seconds)

@@ -35,7 +35,7 @@ def agreement(best: Solution, policy: Any) -> Agreement:
     """
     if not isinstance(best, Solution):
         raise ModelError(f"agreement needs a solution first, not {best!r:.80}. Give agreement(solve(mdp), policy).")
-    return counted(best.mdp, best_choices(best), *read(best.mdp, policy))
+    return Agreement(*map(int, counted(best.mdp, best_choices(best), *read(best.mdp, policy))))
 
 
 def best_choices(best: Solution) -> Mask:
@@ -68,11 +68,12 @@ def read(mdp: MDP, policy: Any) -> tuple[Policy, Mask]:
     return as_policy(mdp, policy), known
 
 
-def counted(mdp: MDP, best: Mask, policy: Policy, known: Mask) -> Agreement:
+def counted(mdp: MDP, best: Mask, policy: Policy, known: Mask) -> tuple[Any, Any, Any]:
+    """Same, different and unvisited. Policies that are not random may be stacked, and give arrays."""
     live = policy.choice >= 0
     if policy.weight is None:
-        right = best[policy.choice[live & known]]
+        right = best[policy.choice] if len(best) else live
     else:
-        right = np.bincount(mdp.store.state, policy.weight * ~best, mdp.n_states)[live & known] == 0
-    same = int(np.count_nonzero(right))
-    return Agreement(same, len(right) - same, int(np.count_nonzero(live)) - len(right))
+        right = np.bincount(mdp.store.state, policy.weight * ~best, mdp.n_states) == 0
+    same, seen = (live & known & right).sum(axis=-1), (live & known).sum(axis=-1)
+    return same, seen - same, live.sum(axis=-1) - seen

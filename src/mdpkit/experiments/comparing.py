@@ -91,12 +91,16 @@ class Scores:
         )
 
 
-def entry_of(entrant: Entrant, optimum: float | None) -> Entry:
+def entry_of(entrant: Entrant, optimum: float | None, max_steps: int | None) -> Entry:
+    """`optimum` and `max_steps` are those that were given for all."""
+    cut = entrant.contender.max_steps
     world, own = entrant.world, entrant.contender.score
     return Entry(
         entrant.contender.kind,
-        str(entrant.contender),
-        f"made by {named(world)}" if makes_worlds(world) else getattr(getattr(world, "spec", None), "id", repr(world)),
+        str(entrant.contender) + ("" if cut == max_steps else f", episodes cut at {cut:,} steps"),
+        f"made by {named(world)}"
+        if makes_worlds(world)
+        else getattr(getattr(world, "spec", None), "id", repr(world).strip("<>")),
         str(entrant.score) if own is None else f"the score given by {named(own)}",
         float(optimum if optimum is not None else getattr(entrant.score, "optimum", np.nan) if own is None else np.nan),
     )

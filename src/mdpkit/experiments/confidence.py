@@ -103,7 +103,7 @@ def confidence(
     with Progress() as progress:
         for number in range(resamples):
             progress.show("Resample {:,} of {:,}", number + 1, resamples)
-            weight = np.bincount(random.integers(source.units, size=source.units), minlength=source.units) * 1.0
+            weight = np.bincount(random.integers(source.units, size=source.units), minlength=source.units).astype(float)
             drawn, rest = source.drawn(weight), source.held_out(weight)
             scores[2, number] = score(drawn, _behaviour(drawn, drawn.tried))
             with suppress(ModelError, NotConverged):

@@ -18,7 +18,7 @@ class Checkpoint(NamedTuple):
     policy: Any  # the run itself, what `then` made of it, a solver's solution or the fixed policy
     run: Any  # None where nothing learns
     world: Any  # the contender's, as it was given; a Gymnasium environment is a copy for scoring alone
-    seed: int  # for `simulate`: not one that any run learns with, and the same for all contenders with this run's seed
+    seed: int  # for `simulate`: not the run's own, but the same for all contenders and checkpoints
 
 
 Score = Callable[[Checkpoint], float | Mapping[str, float]]
@@ -79,8 +79,6 @@ class Contender:
         parts = ["the fastest solver" if self.method is None else named(self.method)]
         if self.teacher is not None:
             parts.append(f"taught by {named(self.teacher)} for {self.taught_episodes:,} episodes")
-        if self.max_steps is not None and self.learns:
-            parts.append(f"episodes cut at {self.max_steps:,} steps")
         if self.then is not None:
             parts.append(f"then {named(self.then)}")
         return ", ".join(parts)

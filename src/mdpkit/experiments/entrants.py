@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.agents.live import Live
 from mdpkit.experiments.agreeing import read
 from mdpkit.experiments.contenders import Checkpoint, Contender, Score
 from mdpkit.experiments.learning import Lesson
 from mdpkit.experiments.scoring import Exact, Memoryless
-from mdpkit.experiments.timing import clock
+from mdpkit.experiments.timing import own_clock, wall_clock
 from mdpkit.foundations import randomness
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.mdp import MDP
@@ -67,16 +68,22 @@ class Entrant:
         return self._figures(0, lambda: None)
 
     def _figures(self, seed: int, attend: Callable[[], None]) -> list[Figures]:
-        fresh = int(randomness.sequence(seed, _SCORING).generate_state(1, np.uint64)[0] >> np.uint64(1))
         with _own_copy(self.world) as world:
-
-            def scored(policy: Any, run: Any, costs: Figures) -> Figures:
-                return _checked(self.score(Checkpoint(policy, run, world, fresh))) | costs
-
             if not self.contender.learns:
-                return [scored(*self._fixed)] * len(self.checkpoints)
+                policy, spent = self._fixed
+                return [_checked(self.score(Checkpoint(policy, None, world, _fresh(seed)))) | spent] * len(
+                    self.checkpoints
+                )
             with _own_copy(self._stepped) as stepped:
-                return [scored(*reached) for reached in self._learning(self._lesson(stepped, seed), attend)]
+                lesson = self._lesson(stepped, seed)
+                costs: list[Figures] = []
+                stages = self._stages(lesson, attend, costs)
+                if isinstance(self.score, Exact) and self.contender.then is None:
+                    scores = [_checked(score) for score in self.score.of_learner(stages)]
+                else:
+                    fresh = _fresh(seed)
+                    scores = [self._scored(lesson.run(), world, fresh, costs[-1]) for _ in stages]
+                return [score | spent for score, spent in zip(scores, costs, strict=True)]
 
     @cached_property
     def _stepped(self) -> Any:
@@ -87,35 +94,49 @@ class Entrant:
         keep = self.contender.keep_experience
         return Lesson(world, self.contender.method, seed=seed, discount=self.discount, keep_experience=keep, **options)
 
-    def _learning(self, lesson: Lesson, attend: Callable[[], None]) -> Iterator[tuple[Any, Any, Figures]]:
-        then, seconds, by_steps = self.contender.then, 0.0, self.unit == "steps"
+    @property
+    def _clock(self) -> Callable[[], float]:
+        """An environment may wait for a simulator or a robot, and that counts."""
+        return own_clock if isinstance(self.world, MDP | World) else wall_clock
+
+    def _stages(self, lesson: Lesson, attend: Callable[[], None], costs: list[Figures]) -> Iterator[Live]:
+        """The agent at each checkpoint. What it has spent by then joins `costs`."""
+        clock, seconds, by_steps = self._clock, 0.0, self.unit == "steps"
         for checkpoint in self.checkpoints:
             began = clock()
             lesson.advance(checkpoint if by_steps else None, None if by_steps else checkpoint, attend)
             seconds += clock() - began
-            # The user's functions get a copy, which they may keep.
-            policy = run = lesson.live if then is None and isinstance(self.score, Exact) else lesson.run()
-            planning = 0.0
-            if then is not None:
-                began = clock()
-                policy, planning = then(run), clock() - began
-            yield policy, run, {"steps": run.steps, "episodes": run.episodes, "seconds": seconds + planning}
+            costs.append({"steps": lesson.live.steps, "episodes": lesson.live.episodes, "seconds": seconds})
+            yield lesson.live
+
+    def _scored(self, run: Any, world: Any, seed: int, costs: Figures) -> Figures:
+        policy = run
+        if self.contender.then is not None:
+            began = self._clock()
+            policy = self.contender.then(run)
+            costs["seconds"] += self._clock() - began
+        return _checked(self.score(Checkpoint(policy, run, world, seed)))
 
     @cached_property
-    def _fixed(self) -> tuple[Any, None, Figures]:
+    def _fixed(self) -> tuple[Any, Figures]:
         """A solver's time is the best of a few, since its kernels are interpreted at first."""
         costs: Figures = {"steps": 0, "episodes": 0, "seconds": 0.0}
         if not self.contender.solves:
-            return self.contender.method, None, costs
+            return self.contender.method, costs
         times: list[float] = []
         while not times or (sum(times) < _TIMING_SECONDS and (len(times) < 5 or min(times) > 0.005)):
-            began = clock()
+            began = wall_clock()
             solution = solve(self.world, self.contender.method)
-            times.append(clock() - began)
-        return solution, None, costs | {"iterations": solution.iterations, "seconds": min(times)}
+            times.append(wall_clock() - began)
+        return solution, costs | {"iterations": solution.iterations, "seconds": min(times)}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: part for name, part in vars(self).items() if not name.startswith("_")}
+
+
+def _fresh(seed: int) -> int:
+    """A seed for scoring: far above the seeds that people pick, but within the 31 bits of older simulators."""
+    return int(randomness.sequence(seed, _SCORING).generate_state(1)[0]) % 2**30 + 2**30
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A clock that stands still while its thread compiles, or waits for another to, so that no method is charged for it."""
+"""Clocks that stand still while their thread compiles, or waits for another to, so that no method is charged for it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,12 @@ from typing import Any
 
 class _Stops(threading.local):
     depth = 0
-    seconds = 0.0
+    wall = 0.0
+    processor = 0.0
+
+    def add_the_time(self, sign: int) -> None:
+        self.wall += sign * time.perf_counter()
+        self.processor += sign * time.thread_time()
 
 
 _stops = _Stops()
@@ -23,15 +28,22 @@ def listen() -> None:
 
     class Listener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: Any) -> None:
-            _stops.seconds -= 0.0 if _stops.depth else time.perf_counter()
             _stops.depth += 1
+            if _stops.depth == 1:
+                _stops.add_the_time(-1)
 
         def on_end(self, _: Any) -> None:
             _stops.depth -= 1
-            _stops.seconds += 0.0 if _stops.depth else time.perf_counter()
+            if _stops.depth == 0:
+                _stops.add_the_time(1)
 
     event.register("numba:compiler_lock", Listener())
 
 
-def clock() -> float:
-    return time.perf_counter() - _stops.seconds
+def wall_clock() -> float:
+    return time.perf_counter() - _stops.wall
+
+
+def own_clock() -> float:
+    """This thread's processor time, which the other runs and the machine's load do not add to."""
+    return time.thread_time() - _stops.processor

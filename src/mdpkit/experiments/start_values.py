@@ -1,0 +1,101 @@
+"""The exact values of many policies from the start.
+
+On a small model `evaluate` spends its time in Python, where threads wait for each other. Here several policies make
+one chain of the states that they reach, and one elimination solves it. `evaluate` takes what that cannot.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mdpkit.foundations.arrays import Floats, Indices, Marks, indices
+from mdpkit.foundations.compiling import kernel
+from mdpkit.foundations.errors import NotConverged
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policies import Policy
+from mdpkit.model.storage import Rows
+from mdpkit.solvers.chain import Chain
+from mdpkit.solvers.elimination import Budget, eliminate, exact_values
+from mdpkit.solvers.problem import Tables, problem_of
+from mdpkit.solvers.solving import evaluate
+
+_QUICK, _THOROUGH = 100.0, 10_000.0  # operations that elimination may spend on each outcome
+_BATCH_OUTCOMES = 1 << 15  # beyond them Python's share is small anyway
+_MOST_OUTCOMES = 1 << 22  # of one policy, which is copied; beyond them iteration is the faster
+
+
+class StartValues:
+    def __init__(self, mdp: MDP, finite: bool) -> None:
+        """`finite` says whether all the optimal values are."""
+        self._mdp, self._problem, self._starts = mdp, problem_of(mdp), indices(np.flatnonzero(mdp.start))
+        self._shares = mdp.sign * mdp.start[self._starts]
+        self._outcomes = mdp.n_states * max(self._problem.longest_row, 1)  # of a policy, at most
+        self.plain = finite and mdp.goal is None and self._outcomes <= _MOST_OUTCOMES
+        self.batch = max(_BATCH_OUTCOMES // self._outcomes, 1)
+
+    def of(self, policy: Policy) -> float:
+        if self.plain and policy.weight is None:
+            return self.of_many(policy.choice[None])[0]
+        return evaluate(self._mdp, policy).start_value
+
+    def of_many(self, choices: Marks) -> list[float]:
+        """For a `plain` model. `choices` is [policy, state]."""
+        return [
+            self._evaluated(choice) if value != value else value
+            for choice, value in zip(choices, self._eliminated(choices, _QUICK), strict=True)
+        ]
+
+    def _evaluated(self, choice: Marks) -> float:
+        try:
+            return evaluate(self._mdp, Policy(choice)).start_value
+        except NotConverged:  # an untaught policy can take astronomically long to end
+            if np.isnan(value := self._eliminated(choice[None], _THOROUGH)[0]):
+                raise
+            return value
+
+    def _eliminated(self, choices: Marks, effort: float) -> list[float]:
+        """NaN for a policy that may never end, or is too much work."""
+        tables, fixed, (count, n) = self._problem.tables, self._problem.fixed, choices.shape
+        room = count * self._outcomes
+        rows = Rows(np.empty(count * n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room))
+        chain = Chain(np.empty(count * n, np.int32), np.empty(count * n), rows, tables.discount)
+        used = 2000 + _stack(self._starts, tables, np.ascontiguousarray(choices), chain)
+        if (factors := eliminate(chain, Budget(0.0, int(2 * effort**0.5 * used), effort, 2000 * effort))) is None:
+            return [np.nan] if count == 1 else [self._eliminated(choice[None], effort)[0] for choice in choices]
+        values = exact_values(chain, factors, None if fixed is None else np.append(np.tile(fixed[:-1], count), 0.0))
+        starts = np.ascontiguousarray(values[:-1].reshape(count, n)[:, self._starts])  # so that each sums alike
+        totals: Floats = (self._shares * starts).sum(axis=1) + 0.0
+        return np.where(np.isfinite(totals), totals, np.nan).tolist()  # type: ignore[no-any-return]
+
+
+@kernel
+def _stack(starts: Indices, tables: Tables, choices: Marks, chain: Chain) -> int:
+    """Give each policy a block of the chain, in which the states that it never reaches are ends. Count the outcomes."""
+    (count, n), rows, used = choices.shape, tables.rows, 0
+    waiting, seen = np.empty(n, np.uint32), np.empty(n + 1, np.bool_)
+    for block in range(count):
+        seen[:] = False
+        size, seen[n] = len(starts), True
+        for at in range(size):
+            waiting[at], seen[starts[at]] = starts[at], True
+        while size:
+            size -= 1
+            choice = choices[block, waiting[size]]
+            if choice >= 0:
+                row = np.int64(tables.row[choice])
+                for k in range(np.int64(rows.first[row]), np.int64(rows.first[row + 1])):
+                    if not seen[rows.successor[k]]:
+                        waiting[size], seen[rows.successor[k]] = rows.successor[k], True
+                        size += 1
+        for state in range(n):
+            place, choice = block * n + state, choices[block, state]
+            chain.row[place], chain.reward[place], chain.rows.first[place] = -1, 0.0, used
+            if seen[state] and choice >= 0:
+                chain.row[place], chain.reward[place], row = place, tables.reward[choice], np.int64(tables.row[choice])
+                for k in range(np.int64(rows.first[row]), np.int64(rows.first[row + 1])):
+                    to = np.int64(rows.successor[k])
+                    chain.rows.successor[used] = count * n if to == n else block * n + to
+                    chain.rows.probability[used] = rows.probability[k]
+                    used += 1
+    chain.rows.first[count * n] = used
+    return used
