@@ -34,6 +34,10 @@ def test_the_verdict_claims_only_what_the_seeds_show():
     assert "No agent gets within 5%" in dict(verdicts(scripted(scores, optimum=20)))["Not there yet"]
 
 
+def test_being_near_the_best_means_nothing_if_nobody_learnt():
+    assert list(dict(verdicts(scripted({"stuck": lambda seed, steps: -200})))) == ["Best learner", "No progress"]
+
+
 def test_a_control_that_is_not_beaten_is_named():
     result = mk.compare(FOREST, {"q": mk.QLearning(), "habit": mk.solve(FOREST), "dice": "random"}, steps=5000, seeds=6)
     assert dict(verdicts(result))["No gain"] == "No agent is clearly better than “habit”, which needs no learning."

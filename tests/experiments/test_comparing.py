@@ -15,6 +15,7 @@ MODELS = {
     "costs that may never end": ROOM.mdp(),
     "slow to end": ROOM.mdp(slip=0.05, wall_penalty=50),
     "idling at discount 1": mk.worlds.gambler(10),
+    "too tangled to eliminate": mk.worlds.garnet(400, 2, 5).replace(discount=0.9),
     "never ends": mk.worlds.forest().replace(discount=0.9),
     "until": LAKE.replace(rewards=np.ones((16, 4))).until([15, 5, 7, 11, 12], minimize=True),
     "reach": LAKE.reach([15]),

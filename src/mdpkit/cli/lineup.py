@@ -62,7 +62,7 @@ def contenders_of(lineup: Lineup, world: Any, mdp: Any) -> dict[str, Any]:
     from mdpkit import api
 
     if not (lineup.agent or lineup.method or lineup.policy):
-        solver = [] if mdp is None else [f"{_FASTEST} name=solve"]
+        solver = [] if mdp is None else [f"{_FASTEST} name=solver"]
         lineup = dataclasses.replace(lineup, agent=_USUAL_AGENTS, method=solver, policy=[questions.RANDOM])
     if (lineup.teacher is None) != (not lineup.taught_episodes):
         raise ModelError("--teacher and --taught-episodes go together.")

@@ -10,9 +10,10 @@ import numpy as np
 
 from mdpkit.display.curves import quantity
 from mdpkit.display.wording import counted
+from mdpkit.experiments.bootstrap import paired_difference
 from mdpkit.experiments.comparison import Comparison, median
 
-_FEW_SEEDS = 10
+_FEW_SEEDS, _FEWEST_SEEDS = 10, 5  # with fewer than the second, equal differences can be luck
 _MOST_NAMED = 4
 
 
@@ -47,6 +48,11 @@ def aim(result: Comparison) -> str:
 
 def _ran(result: Comparison, name: Any) -> bool:
     return not np.isnan(result.figures(name)).all()
+
+
+def _is_clearly_behind(result: Comparison, name: Any) -> bool:
+    pairs = np.count_nonzero(~np.isnan(result.figures(name)[:, -1]) & ~np.isnan(result.figures(result.leader)[:, -1]))
+    return bool(pairs >= _FEWEST_SEEDS and result.behind(name).low > 0)
 
 
 def _list(names: Sequence[Any]) -> str:
@@ -86,13 +92,18 @@ def _on_the_leader(result: Comparison) -> str:
         text += f" still has an infinite {quantity(result)} in {np.isinf(scores).sum():,} of {len(scores):,} seeds"
     rivals = [name for name in result.names if name != leader and _ran(result, name)]
     rivals = [name for name in rivals if entry.kind != "agent" or result.entries[name].kind == "agent"]
-    beaten = [name for name in rivals if result.behind(name).low > 0]
+    beaten = [name for name in rivals if _is_clearly_behind(result, name)]
     text += f". It is clearly ahead of {_list(beaten)}" if beaten else ""
     close = [name for name in rivals if name not in beaten]
     return text + (f". These seeds cannot tell it from {_list(close)}." if close else ".")
 
 
 def _on_needs(result: Comparison, agents: Sequence[Any]) -> Iterator[tuple[str, str]]:
+    scores = result.sign * result.figures(result.leader)
+    if not result.optima and len(result.checkpoints) > 1 and not paired_difference(scores[:, -1], scores[:, 0]).low > 0:
+        # With no optimum to go by, the best mean could be that of having learnt nothing.
+        yield "No progress", f"It is not clearly better than after {result.checkpoints[0]:,} {result.unit}."
+        return
     needs = {name: needed for name in agents if math.isfinite((needed := result.needed(name)).steps)}
     if not needs:
         budget = f"{result.checkpoints[-1]:,} {result.unit}"

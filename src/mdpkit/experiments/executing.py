@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -17,7 +17,7 @@ from mdpkit.experiments.entrants import Entrant
 from mdpkit.experiments.shipping import Job, Outcome, Stranger
 from mdpkit.foundations.errors import ModelError
 
-Finished = Generator[tuple[Job, Outcome], None, None]  # closing it cancels the runs that are left
+Finished = Generator[tuple[Job, Outcome], None, None]  # closing it drops the runs that are left
 _MOST_MISSES = 3  # before a run takes the parcel along itself, as it must where every task gets a new process
 
 
@@ -70,10 +70,6 @@ class _Pending:
         error = CancelledError() if future.cancelled() else future.exception()
         return self.tags.pop(future), future.result() if error is None else error
 
-    def cancel(self) -> None:
-        for future in self.tags:
-            future.cancel()
-
 
 def _on_threads(entrants: Sequence[Entrant], jobs: Sequence[Job], executor: Any) -> Finished:
     pending, stopped = _Pending(executor), threading.Event()
@@ -89,48 +85,43 @@ def _on_threads(entrants: Sequence[Entrant], jobs: Sequence[Job], executor: Any)
             yield pending.next()
     finally:
         stopped.set()
-        pending.cancel()
+        for future in pending.tags:
+            future.cancel()
 
 
 def _on_processes(entrants: Sequence[Entrant], jobs: Sequence[Job], executor: Any) -> Finished:
     """An executor cannot address its workers. So jobs go without the parcel, and a worker that lacks it says so.
 
     A parcel is then sent, and the worker that is free to take it is most likely the one that asked. Until then the
-    jobs that it turned down are held back, or it would turn them down again.
+    jobs that it turned down are held back, or it would turn them down again. Only a few jobs for each known worker
+    are out at a time, so that few are turned down and none needs cancelling.
     """
-    (key, parcel), pending = shipping.packed(entrants), _Pending(executor)
+    (key, parcel), pending, waiting = shipping.packed(entrants), _Pending(executor), deque(jobs)
     held: dict[Stranger, list[Job]] = {}
     served: set[Stranger] = set()
     misses: Counter[Job] = Counter()
-
-    def send(job: Job) -> None:
-        pending.submit(job, shipping.work, job, key, parcel if misses[job] >= _MOST_MISSES else None)
-
-    try:
-        for job in jobs:
-            send(job)
-        while pending.tags:
-            tag, answer = pending.next()
-            if isinstance(tag, Stranger):  # the parcel that this worker asked for has reached some worker
-                served |= {answer} if isinstance(answer, Stranger) else set()
-                for job in held.pop(tag):
-                    if isinstance(answer, BaseException):
-                        yield job, answer
-                    else:
-                        send(job)
-            elif not isinstance(answer, Stranger):
-                yield tag, answer
-            elif answer in held:
-                held[answer].append(tag)
+    while waiting or pending.tags:
+        while waiting and len(pending.tags) + sum(map(len, held.values())) < 2 * len(served | held.keys()) + 2:
+            job = waiting.popleft()
+            pending.submit(job, shipping.work, job, key, parcel if misses[job] >= _MOST_MISSES else None)
+        tag, answer = pending.next()
+        if isinstance(tag, Stranger):  # the parcel that this worker asked for has reached some worker
+            if isinstance(answer, BaseException):
+                yield from ((job, answer) for job in held.pop(tag))
             else:
-                misses[tag] += 1
-                if answer in served:  # the refusal and the parcel crossed
-                    send(tag)
-                else:
-                    held[answer] = [tag]
-                    pending.submit(answer, shipping.receive, key, parcel)
-    finally:
-        pending.cancel()
+                served.add(answer)
+                waiting.extendleft(held.pop(tag))
+        elif not isinstance(answer, Stranger):
+            yield tag, answer
+        elif answer in held:
+            held[answer].append(tag)
+        else:
+            misses[tag] += 1
+            if answer in served:  # the refusal and the parcel crossed
+                waiting.appendleft(tag)
+            else:
+                held[answer] = [tag]
+                pending.submit(answer, shipping.receive, key, parcel)
 
 
 def _on_dask(entrants: Sequence[Entrant], jobs: Sequence[Job], client: Any) -> Finished:

@@ -25,7 +25,7 @@ class Exact:
     def __init__(self, mdp: MDP) -> None:
         best = solve(mdp)
         self.mdp, self.optimum, self._slack, self._best = mdp, best.start_value, best.error_bound, best_choices(best)
-        self._values = StartValues(mdp, bool(np.isfinite(best.values).all()))
+        self._values = StartValues(best)
 
     def __call__(self, at: Checkpoint) -> dict[str, float]:
         policy, known = read(self.mdp, at.policy)
