@@ -14,7 +14,7 @@ import numpy as np
 from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.solvers.bellman import NO_LEADS, Leads, Sweep, sweep, sweep_in_place
 from mdpkit.solvers.chain import follow, step
-from mdpkit.solvers.evaluator import Evaluator
+from mdpkit.solvers.evaluator import FAR_SIGHTED, Evaluator
 from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.headway import Headway
 from mdpkit.solvers.problem import Problem
@@ -190,7 +190,9 @@ class Engine:
             return self._evaluator.slow
         greedy, plain = problem.work, problem.n_states * (1 + problem.mean_row)
         spent = (len(gaps) - _PRICE_OF_ORDER[0]) * greedy + (self._evaluator.spent - _PRICE_OF_ORDER[1]) * plain
-        return spent > 0 and len(gaps) > 4 and gaps[-1] > gaps[-4] / 10
+        rounds, fall = (3, 10) if problem.tables.discount > FAR_SIGHTED else (8, 2)
+        stalled = len(gaps) > rounds and gaps[-1] * fall > gaps[-1 - rounds]
+        return spent > 0 and stalled and (self.hasty or gaps[-1] > 5 * self._evaluator.gap)
 
     def _relax(self, values: Floats, policy: Marks, margin: float) -> tuple[Floats, Marks]:
         """Gauss-Seidel sweeps carry an improvement across the model, where a plain sweep carries it one step."""
@@ -198,7 +200,9 @@ class Engine:
             return values, policy
         numbers = self.numbers
         values, policy = numbers.values(values), numbers.policy(policy)
-        ways = [numbers.order] if self._route is not None else [numbers.order[::-1].copy(), numbers.order]
+        ways = (
+            [numbers.order] if self._ordered and self.problem.has_ends else [numbers.order[::-1].copy(), numbers.order]
+        )
         for _ in range(3 if self._ordered else 1):
             changed = [sweep_in_place(self.local.tables, way, False, margin, values, policy)[1] for way in ways]
             if changed[-1] <= _FEW * len(policy):

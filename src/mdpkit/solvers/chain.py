@@ -35,10 +35,11 @@ class Packer:
     def __init__(self, problem: Problem) -> None:
         self.problem, tables, n, width = problem, problem.tables, problem.n_states, problem.longest_row
         self._chain = None
-        scattered, even = len(tables.rows.first) > 2.5 * n, width <= min(2 * problem.mean_row + 1, 64)
+        scattered = len(tables.rows.first) > (1.5 if n * width < 8e6 else 2.5) * n
+        even = width <= min(2 * problem.mean_row + 1, 64)
         if scattered and even and 10_000 < n * width <= MOST_ENTRIES:
             rows = Rows(
-                np.arange(0, n * width + 1, width, np.uint32), np.zeros(n * width, np.uint32), np.zeros(n * width)
+                np.arange(0, n * width + 1, width, dtype=np.uint32), np.zeros(n * width, np.uint32), np.zeros(n * width)
             )
             self._chain = Chain(np.full(n, -1, np.int32), np.zeros(n), rows, tables.discount, width)
             self._held = np.full(n, -1, np.int32)
@@ -65,7 +66,7 @@ def _follow(begin: int, end: int, tables: Tables, policy: Marks, chain: Chain, h
             chain.row[state], chain.reward[state] = state if width else tables.row[choice], tables.reward[choice]
         if width:
             held[state] = choice
-            fetch_row(source, tables.row[max(policy[min(np.int64(state) + 12, end - 1)], 0)])
+            fetch_row(source, tables.row[max(policy[min(int(np.int64(state)) + 12, end - 1)], 0)])
             row = tables.row[max(choice, 0)]
             first, last = np.uint64(source.first[row]), np.uint64(source.first[row + 1])
             for k in range(width):
@@ -77,7 +78,7 @@ def _follow(begin: int, end: int, tables: Tables, policy: Marks, chain: Chain, h
 def wanders(chain: Chain) -> bool:
     """Whether most states can come back to themselves within four moves, as in a random walk."""
     n = len(chain.row)
-    origin = states = np.arange(n // 32, n, n // 16 + 1, np.uint32)
+    origin = states = np.arange(n // 32, n, n // 16 + 1, dtype=np.uint32)
     returning, count = set[int](), len(origin)
     for moves in range(4):
         kept = (states < n) & (chain.row.take(states, mode="clip") >= 0) & ((states != origin) | (moves == 0))

@@ -35,7 +35,7 @@ def successors_first(chain: Chain) -> Indices:
 def _search(tables: Tables, allowed: Mask) -> tuple[Marks, Indices]:
     n = len(tables.first_choice)
     component, order = np.full(n + len(tables.rows.first) - 1, -1, np.int32), np.empty(n - 1, np.uint32)
-    sample = np.arange(0, len(tables.row), len(tables.row) // 64 + 1, np.uint32)
+    sample = np.arange(0, len(tables.row), len(tables.row) // 64 + 1, dtype=np.uint32)
     rising = tables.rows.successor[tables.rows.first[tables.row[sample] + 1] - 1] >= tables.first_choice.searchsorted(
         sample, "right"
     )
@@ -71,7 +71,7 @@ def _tarjan(tables: Tables, allowed: Mask, downward: bool, component: Marks, ord
             lowest = low[node]
             while at < last and entering < 0:
                 # The nodes that this edge leads to: a successor, a long row, or all the successors of a short one.
-                begin, end, row_node = at, at + 1, -1
+                begin, end, row_node = at, at + 1, np.int64(-1)
                 if node < sink:
                     row = np.int64(tables.row[at])
                     begin, end = np.int64(rows.first[row]), np.int64(rows.first[row + 1 if allowed[at] else row])

@@ -45,6 +45,7 @@ _HEAVY = (
     Way(0.0, fill=100, effort=20_000),
     Way(None, patience=500),
 )
+FAR_SIGHTED = 0.992  # up to this discount, sweeps alone are done sooner than the heavy ways
 _STALE = 0.01  # the share of states that may have changed their choice since factors that are used again
 
 
@@ -60,6 +61,7 @@ class Evaluator:
         self.settled = True  # whether the last attempt met its goal
         self.wandering = False  # whether the chain has been seen to be like a random walk
         self._factored: tuple[Problem, Way, Marks, Factors] | None = None  # the latest incomplete elimination
+        self.gap = 0.0  # about what it left
         self.defeats = 0  # how often the last way has failed too
 
     @classmethod
@@ -81,9 +83,7 @@ class Evaluator:
         if long or problem.work < 20_000:
             ways = [way._replace(wait=0) for way in ways]
         in_place = local and not (long or problem.shares_long_rows) and problem.has_ends
-        ways.append(
-            _HEAVY[0] if problem.tables.discount > 0.98 else _HEAVY[0]._replace(wait=700)
-        )  # all that sweeps need
+        ways.append(_HEAVY[0] if problem.tables.discount > FAR_SIGHTED else _HEAVY[0]._replace(wait=3000))
         return cls([_SWEEPS, *ways, *_HEAVY[1:]], in_place, 1e-12)
 
     def copy(self) -> Evaluator:
@@ -113,11 +113,13 @@ class Evaluator:
     def stop_waiting(self) -> None:
         self._ways = [way._replace(wait=0) for way in self._ways]
 
-    def _give_up_sweeping(self) -> None:
-        """A random walk takes them very long to settle, and fills in the factors of all but a narrow one."""
-        self._ways = [way._replace(wait=0) for way in self._ways if way.effort != _WIDER.effort]
-        self._ways = [way._replace(patience=6) if way.patience == _KRYLOV.patience else way for way in self._ways]
+    def _allow_for_wandering(self, discount: float) -> None:
+        """A random walk takes sweeps very long to settle, and fills in the factors of all but a narrow chain."""
         self.in_place, self.wandering = False, True
+        self._ways = [way for way in self._ways if way.effort != _WIDER.effort]
+        if discount > FAR_SIGHTED:
+            self._ways = [way._replace(patience=6) if way.patience == _KRYLOV.patience else way for way in self._ways]
+            self.stop_waiting()
 
     def step_down(self) -> bool:
         """Move on to the next way, if there is one."""
@@ -150,10 +152,12 @@ class Evaluator:
             self.settled = not gaps[-1] > goal
             self._crawled += 0 if self.settled or gaps[-1] < gaps[0] * 0.92 ** len(gaps) else len(gaps)
             self.spent += len(gaps) * (3 if self.in_place else 1)
-            if way == _SWEEPS and not self.settled and chain.discount > 0.98 and len(policy) > 1000 and wanders(chain):
-                self._give_up_sweeping()
+            self.gap = gaps[-1]
+            if way == _SWEEPS and not self.settled and len(policy) > 1000 and wanders(chain):
+                self._allow_for_wandering(chain.discount)
         else:
             values, self.settled = self._attempt(problem, policy, chain, values, goal)
+            self.gap = goal
             self.spent += 20 + 3 * (way.patience or way.effort / 4)
         return values
 
@@ -208,7 +212,7 @@ def _by_krylov(
     residual = np.empty_like(values)
     step(chain, values, residual)
     residual -= values
-    relative = not problem.has_ends
+    relative = factors is None and not problem.has_ends
     if relative:
         residual[:-1] -= residual[0]
     size = max(float(residual.max()), -float(residual.min()))
@@ -220,7 +224,7 @@ def _by_krylov(
             return values, False
         values = values + size * correction
     if relative:
-        low, high = step(chain, values, residual)
-        residual[:-1] += (low + high) / 2 * chain.discount / (1 - chain.discount)
+        low = step(chain, values, residual)[0]  # values that are too high would lure the next policy into loops
+        residual[:-1] += low * chain.discount / (1 - chain.discount)
         values = residual
     return values, left * size <= goal

@@ -157,7 +157,7 @@ def _has_trap(tables: Tables) -> bool:
     for state in range(len(tables.first_choice) - 1):
         for choice in range(tables.first_choice[state], tables.first_choice[state + 1]):
             first = rows.first[tables.row[choice]]
-            if rows.successor[first] != state or rows.probability[first] < 1:
+            if rows.successor[first] != state or rows.probability[first] < 1 - 1e-12:
                 break
         else:
             return True
