@@ -38,6 +38,12 @@ def test_being_near_the_best_means_nothing_if_nobody_learnt():
     assert list(dict(verdicts(scripted({"stuck": lambda seed, steps: -200})))) == ["Best learner", "No progress"]
 
 
+def test_one_infinite_seed_makes_no_clear_winner():
+    scores = {"a": lambda *_: 5, "once": lambda seed, _: 5 if seed else np.inf, "always": lambda *_: np.inf}
+    said = dict(verdicts(scripted(scores, minimize=True)))
+    assert "clearly ahead of “always”. These seeds cannot tell it from “once”." in said["Best learner"]
+
+
 def test_a_control_that_is_not_beaten_is_named():
     result = mk.compare(FOREST, {"q": mk.QLearning(), "habit": mk.solve(FOREST), "dice": "random"}, steps=5000, seeds=6)
     assert dict(verdicts(result))["No gain"] == "No agent is clearly better than “habit”, which needs no learning."

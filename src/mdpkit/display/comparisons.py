@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from mdpkit.display import curves
 from mdpkit.display.kinds import page_of
 from mdpkit.display.page import Facts, Figure, Heading, Page, Part, Table
@@ -25,9 +27,10 @@ def comparison_page(result: Comparison, source: str | None = None) -> Page:
     rows = dict(zip(result.names, result.rows(), strict=True))
     solving = len(result.of_kind("solver")) == len(rows)
     parts: list[Part] = [Facts(verdicts(result)), *([] if solving else [_scores(result, rows)])]
-    parts += [*_opening_figure(result), *_needs(result, rows), *_solvers(result, rows), *_failures(result)]
+    opening, *later = _figures(result)
+    parts += [opening, *_needs(result, rows), *_solvers(result, rows), *_failures(result)]
     if not solving:
-        parts += [Heading("In detail"), *_details(result, rows)]
+        parts += [Heading("In detail"), *later, *_details(result, rows)]
     parts += [Heading("What was compared"), *_methods(result)]
     title = f"{counted(len(rows), 'method')} compared" + (f" on {source}" if source else "")
     return Page(title, parts, _settings(result), _record(result, rows))
@@ -59,11 +62,17 @@ def _scores(result: Comparison, rows: _Rows) -> Table:
     return Table(f"Scores{budget if result.of_kind('agent') else ''}", ["method", *columns], cells, note, formats=".4g")
 
 
-def _opening_figure(result: Comparison) -> Iterator[Part]:
-    if len(result.checkpoints) > 1:
-        yield Figure("Learning curves", partial(curves.draw_comparison, result), size=(8.5, 4.2))
-    else:
-        yield Figure("At a glance", partial(curves.draw_comparison, result), size=_size(len(result.names)))
+def _figures(result: Comparison) -> list[Part]:
+    """The most telling comes first."""
+    if len(result.checkpoints) == 1:
+        return [Figure("At a glance", partial(curves.draw_comparison, result), size=_size(len(result.names)))]
+    endless = any(np.isinf(result.figures(name)).any() for name in result.of_kind("agent"))
+    note = "A line is missing where the score is infinite, as when a policy may never end." if endless else ""
+    figures: list[Part] = [
+        Figure("Learning curves", partial(curves.draw_comparison, result), note, (8.5, 4.2)),
+        Figure(f"Seeds {aim(result)}", partial(curves.draw_reached, result), size=(8.5, 3.0)),
+    ]
+    return figures[::-1] if endless else figures
 
 
 def _size(rows: int) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,7 +37,9 @@ def draw_comparison(
 
 
 def _label(name: Any) -> str:
-    return palette.literal(wording.name(name))
+    """Folded and not cut, since names often differ only in one setting."""
+    lines = textwrap.wrap(wording.harmless(str(name)), 30, max_lines=3, placeholder="...", break_on_hyphens=False)
+    return "\n".join(map(palette.literal, lines))
 
 
 def _curves(result: Comparison, ax: Axes, figure: str, against: str, level: float) -> None:
@@ -91,6 +94,8 @@ def _scale_counts(ax: Axes, counts: Floats) -> None:
         else:
             ax.set_xscale("symlog", linthresh=positive[0], linscale=0.4)
         ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.update_datalim(np.column_stack([counts, counts]), updatey=False)  # also where a score is infinite
+    ax.autoscale_view(scaley=False)
     ax.xaxis.set_major_formatter(FuncFormatter(lambda count, _: f"{count:,.10g}"))
 
 
@@ -103,6 +108,19 @@ def _scale_scores(ax: Axes, axis: str, scores: Floats) -> None:
     if most > _WIDE * least and np.median(np.abs(scores)) < most / 10:
         getattr(ax, f"set_{axis}scale")("symlog", linthresh=least / 10)
         ax.set(**{f"{axis}lim": sorted([side * least / 1.3, side * 1.3 * min(most, _WIDEST * least)])})
+
+
+def draw_reached(result: Comparison, ax: Axes) -> None:
+    for name in result.of_kind("agent"):
+        scores = result.sign * result.figures(name)
+        if len(scores := scores[~np.isnan(scores[:, -1])]):
+            share = 100 * np.mean(scores >= result.sign * result.target(name), axis=0)
+            style = palette.series(result.names.index(name))
+            ax.plot(result.checkpoints, share, label=_label(name), marker="o", markersize=2.5, **style)
+    _scale_counts(ax, np.array(result.checkpoints, float))
+    ax.set_ylim(-3, 103)
+    palette.tidy(ax, f"{result.unit} of learning", "% of seeds")
+    palette.key(ax)
 
 
 def _rows(ax: Axes, labels: list[str], x: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpkit.display.curves import quantity
 from mdpkit.display.wording import counted
-from mdpkit.experiments.bootstrap import paired_difference
+from mdpkit.experiments.bootstrap import differences, mean_interval, paired_difference
 from mdpkit.experiments.comparison import Comparison, median
 
 _FEW_SEEDS, _FEWEST_SEEDS = 10, 5  # with fewer than the second, equal differences can be luck
@@ -50,9 +50,11 @@ def _ran(result: Comparison, name: Any) -> bool:
     return not np.isnan(result.figures(name)).all()
 
 
-def _is_clearly_behind(result: Comparison, name: Any) -> bool:
-    pairs = np.count_nonzero(~np.isnan(result.figures(name)[:, -1]) & ~np.isnan(result.figures(result.leader)[:, -1]))
-    return bool(pairs >= _FEWEST_SEEDS and result.behind(name).low > 0)
+def _is_clearly_behind(result: Comparison, name: Any, fewest: int = _FEWEST_SEEDS) -> bool:
+    """One infinite score would settle the mean. So where there is any, the seeds are counted as wins and losses."""
+    leads = result.sign * differences(result.figures(result.leader)[:, -1], result.figures(name)[:, -1])
+    leads = leads[~np.isnan(leads)]
+    return len(leads) >= fewest and mean_interval(np.sign(leads) if np.isinf(leads).any() else leads).low > 0
 
 
 def _list(names: Sequence[Any]) -> str:
@@ -81,7 +83,7 @@ def _on_solving(result: Comparison) -> Iterator[tuple[str, str]]:
 def _on_the_leader(result: Comparison) -> str:
     leader, mean = result.leader, result.mean(result.leader)
     entry, scores = result.entries[leader], result.figures(leader)[:, -1]
-    text = _list([leader]) + ("" if entry.method == leader else f", which is {entry.method},")
+    text = _list([leader]) + ("" if entry.method == str(leader) else f", which is {entry.method},")
     if math.isfinite(mean.estimate):
         spread = "" if mean.low == mean.high or len(scores) == 1 else f" ({mean.low:.4g} to {mean.high:.4g})"
         text += f" ends with a mean {quantity(result)} of {mean.estimate:.4g}{spread}"
@@ -120,5 +122,5 @@ def _on_needs(result: Comparison, agents: Sequence[Any]) -> Iterator[tuple[str, 
 
 def _on_controls(result: Comparison) -> Iterator[tuple[str, str]]:
     controls = [name for name in result.of_kind("policy") if _ran(result, name)]
-    if unbeaten := [name for name in controls if not result.behind(name).low > 0]:
+    if unbeaten := [name for name in controls if not _is_clearly_behind(result, name, 1)]:
         yield "No gain", f"No agent is clearly better than {_list(unbeaten)}, which needs no learning."

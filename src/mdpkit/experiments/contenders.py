@@ -85,6 +85,8 @@ class Contender:
 
 
 def named(thing: Any) -> str:
+    if isinstance(thing, Method) and all(setting is None for setting in vars(thing).values()):
+        return thing.name
     if isinstance(thing, Agent | Method | str):
         return repr(thing)
     return str(getattr(thing, "__name__", f"a {type(thing).__name__}"))
