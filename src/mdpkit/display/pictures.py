@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D, Transform
 from numpy.typing import ArrayLike
@@ -28,6 +29,7 @@ class Picture(NamedTuple):
     width: int
     height: int
     to_pixels: Transform  # from data coordinates, with y running down
+    ground: str  # the colour that it was drawn for, which a user's dark style changes
 
     @property
     def address(self) -> str:
@@ -62,6 +64,7 @@ def picture(draw: Callable[[Axes], object], size: tuple[float, float] | None, tr
     """Draw on a clear ground. With `trim`, the empty margins are cut off."""
     ax = new_axes(size)
     canvas: Any = ax.figure.canvas
+    ground = canvas.figure.get_facecolor()
     canvas.figure.set(dpi=_DPI, facecolor="none")
     ax.set_facecolor("none")
     draw(ax)
@@ -72,7 +75,7 @@ def picture(draw: Callable[[Axes], object], size: tuple[float, float] | None, tr
     left, top, right, bottom = (image.getbbox() if trim else None) or (0, 0, *image.size)
     cut = image.crop((left - _MARGIN, top - _MARGIN, right + _MARGIN, bottom + _MARGIN))
     flipped = Affine2D().scale(1, -1).translate(_MARGIN - left, image.height - top + _MARGIN)
-    return Picture(_png(cut), *cut.size, ax.transData + flipped)
+    return Picture(_png(cut), *cut.size, ax.transData + flipped, to_hex(ground) if ground[3] else "white")
 
 
 def _png(image: Image.Image) -> bytes:

@@ -35,7 +35,9 @@ def _figure(title: str, thing: Any, size: tuple[float, float] | None = None, **o
 
 
 def _small_map(thing: Any, grid: Grid | None) -> list[Part]:
-    return [] if grid is None or grid.free.size > _NOTEBOOK_CELLS else [_figure("", thing, (5.5, 4.4))]
+    if grid is None or grid.free.size > _NOTEBOOK_CELLS:
+        return []
+    return [_figure("", thing, (min(2 + grid.shape[1] / 2, 6), min(1.2 + grid.shape[0] / 2, 4.6)))]
 
 
 def _has_own_map(mdp: MDP | None) -> bool:

@@ -55,6 +55,9 @@ def sweep_slider(solution: Solution, title: str = "Sweep by sweep") -> list[Anim
         stages, note = _swept, f"Textbook sweeps {how} from 0, made for this page."
     final, grid = solved(solution), layout.grid
     scale = scale_of(np.append(final.values, [] if kept else [0.0]), minimize=mdp.minimize)
+    if kept:  # early values may lie beyond the scale, which its ends then show
+        seen = np.concatenate([stage.values for stage in _kept(solution)])
+        scale = scale_of(seen, (scale.low, scale.high), mdp.minimize)
     size: list[float] = []  # of a cell, which is known once the map is drawn
 
     def scene(ax: Axes) -> None:
