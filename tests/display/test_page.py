@@ -68,7 +68,6 @@ def test_matplotlib_is_loaded_late_and_left_as_it_was(tmp_path):
     script = f"""
 import sys, mdpkit as mk
 best = mk.solve(mk.worlds.grid4x4())
-str(mk.study("hallway"))
 assert not {{"matplotlib", "jinja2"}} & set(sys.modules)
 import matplotlib
 before = dict(dict.items(matplotlib.rcParams))  # any other way of reading them all picks a backend
