@@ -6,6 +6,7 @@ column for each subproblem, so that a small search never waits for the compiler.
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 import numpy as np
@@ -20,19 +21,20 @@ FREE = -1  # in the place of an action
 _MOST_SWEEPS = 400  # at a time, where they would never settle
 _CLOSE = 1e-3  # a bound is good enough when a sweep moves it by this share of its lead over the best policy
 _OVERHEAD = 4000  # of a sweep's calls, in entries
+_UNBOUNDED = "the total reward of this world has no limit, so its policies cannot be ranked. Give discount= below 1."
 
 
 class Relaxation:
     """Values are rewards to maximise, with an entry for the sink. `work` counts the entries that were read."""
 
-    def __init__(self, joint: Joint) -> None:
-        mdp, best = joint.mdp, solve(joint.mdp)
-        values = mdp.sign * best.values
-        if (values == np.inf).any():
-            raise ModelError(
-                "some policy earns an infinite value here, so policies cannot be ranked. Give a discount=."
-            )
-        problem = problem_of(mdp)
+    def __init__(self, joint: Joint, most_work: float, deadline: float) -> None:
+        mdp, problem, self.most_work, self.deadline = joint.mdp, problem_of(joint.mdp), most_work, deadline
+        try:
+            best = solve(mdp)
+        except ModelError:
+            raise ModelError(_UNBOUNDED) from None
+        if ((values := mdp.sign * best.values) == np.inf).any():
+            raise ModelError(_UNBOUNDED)
         self.joint, self.tables, self.matrix = joint, problem.tables, problem.matrix()
         self.live, self.seen, self.action = np.flatnonzero(problem.live), joint.seen[joint.owner], mdp.store.action
         self.first = self.tables.first_choice[self.live].astype(np.intp)
@@ -54,6 +56,9 @@ class Relaxation:
         if self.must_end:
             rows = self.tables.rows
             self.useless = (np.diff(rows.first)[self.row] == 1) & (rows.successor[rows.first[self.row]] == self.owner)
+
+    def is_spent(self) -> bool:
+        return self.work >= self.most_work or time.perf_counter() >= self.deadline
 
     def at_start(self, values: Floats) -> Any:
         return self.joint.mdp.start[self.starts] @ values[self.starts]
@@ -84,7 +89,8 @@ class Relaxation:
             change = np.fmax.reduce(before - after, axis=0, initial=0.0)
             bound = self.at_start(values)
             lead = np.minimum(bound - floor, np.abs(bound) + self.at_start(self.root) - bound)
-            if ((bound <= floor) | (change <= np.maximum(_CLOSE * lead, 1e-3 * self.tolerance))).all():
+            settled = change <= np.maximum(_CLOSE * lead, 1e-3 * self.tolerance)
+            if ((bound <= floor) | settled).all() or self.is_spent():
                 break
         return values
 
@@ -93,6 +99,8 @@ class Relaxation:
         found[self.live] = False
         count = 0
         while count < (count := int(found.sum())):
+            if self.is_spent():
+                return np.ones_like(found)
             found[self.live] = np.logical_or.reduceat(allowed & (self._ahead(floats(found)) > 0), self.first)
         return found
 
@@ -121,6 +129,6 @@ class Relaxation:
             flow = np.bincount(rows.successor, through[row_of] * rows.probability, len(flow))
             visits += flow
             self.work += _OVERHEAD + self.size
-            if flow.sum() < 1e-2:
+            if flow.sum() < 1e-2 or self.is_spent():
                 break
         return visits

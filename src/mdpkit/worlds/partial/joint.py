@@ -132,17 +132,17 @@ class Joint:
         return found[:n]
 
 
-def check_size(entries: Any) -> None:
-    if entries > MOST_ENTRIES:
+def check_size(entries: Any, most: int = MOST_ENTRIES) -> None:
+    if entries > most:
         raise ModelError(
             f"the model of states and what is seen in them would have {int(entries):,} entries, and the limit is "
-            f"{MOST_ENTRIES:,}. Use a smaller model, less noise or a shorter memory, or score with simulate."
+            f"{most:,}. Use a smaller model, less noise or a shorter memory, or score with simulate."
         )
 
 
-def spread(first: Indices, taken: Integers) -> tuple[Indices, Indices]:
+def spread(first: Indices, taken: Integers, most: int = MOST_ENTRIES) -> tuple[Indices, Indices]:
     """As `outcomes_of`, within the limit."""
-    check_size(np.diff(first)[taken].sum(dtype=np.int64))
+    check_size(np.diff(first)[taken].sum(dtype=np.int64), most)
     return outcomes_of(first, indices(taken))
 
 

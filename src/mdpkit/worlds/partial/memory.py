@@ -19,7 +19,7 @@ from mdpkit.worlds.partial.observing import Observed, as_seen
 from mdpkit.worlds.partial.world import PartialWorld
 from mdpkit.worlds.protocol import is_sound, reset, step
 
-MOST_WINDOWS, LONGEST = 2_000_000, 100
+MOST_WINDOWS, LONGEST, MOST_UNROLLED = 2_000_000, 100, 10_000_000
 
 
 class Windows(NamedTuple):
@@ -141,11 +141,11 @@ def _unrolled(joint: Joint, windows: Windows, k: int, names: Names) -> Joint:
 
     def onward(pairs: Integers) -> tuple[Integers, Indices, Indices, Integers]:
         """A pair is `window * n + state`. Choices share a row if they differ only in what will be forgotten."""
-        first_choice, choice = spread(store.first_choice, pairs % n)
+        first_choice, choice = spread(store.first_choice, pairs % n, MOST_UNROLLED)
         window = (pairs // n)[owners(first_choice)]
         seen, shift, action = windows.latest[window], windows.shift[window], store.action[choice]
         leaders, row = distinct(shift, seen, action, store.row[choice])
-        first, outcome = spread(store.rows.first, store.row[choice[leaders]])
+        first, outcome = spread(store.rows.first, store.row[choice[leaders]], MOST_UNROLLED)
         leader, arrived = leaders[owners(first)], store.rows.successor[outcome]
         link = np.searchsorted(links, _key(joint, seen[leader], action[leader], arrived))
         return row, first, outcome, (shift[leader] + link) * n + arrived

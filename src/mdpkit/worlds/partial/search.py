@@ -119,7 +119,7 @@ class _Search:
     """A subproblem fixes the actions of some observations. The one with the best bound is dived into next."""
 
     def __init__(self, joint: Joint, most_nodes: float, most_work: float, deadline: float) -> None:
-        self.joint, self.relaxed, self.limits = joint, Relaxation(joint), (most_nodes, most_work, deadline)
+        self.joint, self.relaxed, self.most_nodes = joint, Relaxation(joint, most_work, deadline), most_nodes
         root, free = self.relaxed.root, np.full(len(joint.names), FREE, np.int32)
         self.waiting: list[tuple[float, int, Integers, Floats]] = [(-self.relaxed.at_start(root), 0, free, root)]
         self.nodes, self.added, self.polish_at, self.polished = 0, 0, _FIRST_POLISH, -np.inf
@@ -138,8 +138,7 @@ class _Search:
         return float(highest) if highest > self.floor else self.value
 
     def is_spent(self) -> bool:
-        used = self.nodes, self.relaxed.work, time.perf_counter()
-        return any(spent >= limit for spent, limit in zip(used, self.limits, strict=True))
+        return self.nodes >= self.most_nodes or self.relaxed.is_spent()
 
     def scored(self, actions: Integers) -> MemorylessScore:
         return MemorylessScore(self.joint, floats(self.relaxed.taken(actions)))

@@ -70,9 +70,9 @@ def read_sensor(sensor: Any, states: Names, terminal: Mask) -> Observations:
     else:
         state, seen, chance = _listed(sensor)
     if names is None:
-        for at in np.flatnonzero(seen != seen)[:1]:
-            raise ModelError(f"the sensor gives nan in state {states[state[at]]!r}. Give a name, such as 'unknown'.")
         names, seen = encode(seen, "observation")
+        for at in np.flatnonzero(np.array([name != name for name in names])[seen])[:1]:
+            raise ModelError(f"the sensor gives nan in state {states[state[at]]!r}. Give a name, such as 'unknown'.")
     return Observations(names, _rows(states, indices(state), indices(seen), chance))
 
 
