@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import mdpkit as mk
-from mdpkit.studies.oracles.bench import FIRST_SEED, race
-from mdpkit.studies.oracles.experiments import TRACED, crossed, learners, patient
+from mdpkit.studies.oracles.bench import FIRST_SEED, crossed, race
+from mdpkit.studies.oracles.settings import TRACED, learners, patient, slow
 
 STEPS = 300_000
 FILES = ("4x3.pomdp", "cheese.pomdp", "hallway.original.pomdp")
@@ -38,6 +38,8 @@ def on_suttons_grid(seeds: int) -> list[bool]:
     result, learning = timed(lambda: race(contenders, seeds, STEPS))
     cheap = {("cheap", "patient"): (mk.worlds.SuttonGrid("state", price=0.1, duration=0), patient(STEPS))}
     settled = race(cheap, seeds, STEPS, 1).figures("cheap, patient")[:, -1]
+    long_run = {("state", "slow"): (worlds["state"], slow(10**6))}
+    slowly = race(long_run, seeds, 10**6, 1).figures("state, slow")[:, -1]
     least = min(result.figures(name).min() for name in result.names if name.startswith("none"))
 
     def share(what: str, steps, wanted: int, target: int) -> bool:
@@ -56,6 +58,7 @@ def on_suttons_grid(seeds: int) -> list[bool]:
         verdict("The fewest steps of any run with no oracle (target: 416)", f"{least:.0f}", least == 416),
         share("No oracle: SARSA(λ)", result.figures(f"none, {TRACED}")[:, -1], 416, 90),
         share("Action oracle: SARSA(λ)", result.figures(f"action, {TRACED}")[:, -1], 404, 85),
+        share("State oracle: slow SARSA(λ)", slowly, 404, 70),
         share("Cheap state oracle: patient SARSA(λ)", settled, 404, 70),
     ]
 

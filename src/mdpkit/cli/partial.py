@@ -59,7 +59,7 @@ def evaluate(
 
 def scored_run(world: Any, run: Any, source: str) -> Callable[[bool, Path | None, Path | None], None]:
     """Score a run, which may fail, and return what shows it."""
-    from mdpkit.display import learnt, page, partial, reports, wording
+    from mdpkit.display import learnt, partial, wording
 
     score = world.evaluate(run)
     facts = [partial.world_fact(world, source), *learnt.run_facts(run, None, "")[1:]]
@@ -69,13 +69,10 @@ def scored_run(world: Any, run: Any, source: str) -> Callable[[bool, Path | None
         if json:
             output.show_json(learnt.run_record(run, None) | partial.score_record(score) | _sizes(world), [])
         else:
-            policy = run.policy.tolist()
-            visited = {run.states[at]: run.actions[policy[at]] for at in run.visits.any(axis=1).nonzero()[0].tolist()}
-            output.show([*wording.facts(facts), "", *partial.policy_lines(visited)], [], out)
+            output.show([*wording.facts(facts), "", *partial.policy_lines(partial.visited_policy(run))], [], out)
         if report is not None:
             output.seed_in_command(run.seed)
-            opening: list[page.Part] = [page.Facts(facts), partial.policy_figure(score)]
-            output.write_report(reports.run_page(run, f"Learning in {source}", opening), report)
+            output.write_report(partial.run_page(run, score, f"Learning in {source}", facts), report)
 
     return show
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from mdpkit.display.page import Facts, Figure, Heading, Page, Part, Table
 from mdpkit.display.records import MOST_STATES
 from mdpkit.display.summary import quantity
 from mdpkit.display.wording import columns, counted, figure, harmless, name
+from mdpkit.experiments.run import Run
 from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.solvers.solving import solve
 from mdpkit.worlds.partial.scoring import MemorylessScore
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Pairs = list[tuple[str, str]]
-_MOST_LISTED, _MOST_LABELS = 40, 30
+_MOST_LISTED, _MOST_ON_A_PAGE, _MOST_LABELS = 40, 100, 30
 
 
 def world_fact(world: PartialWorld, title: str) -> tuple[str, str]:
@@ -78,6 +79,11 @@ def best_record(best: BestMemoryless) -> dict[str, Any]:
     return score_record(best.score) | {key: getattr(best, key) for key in ("bound", "gap", "nodes")} | policy
 
 
+def visited_policy(run: Run) -> dict[Any, Any]:
+    policy = run.policy.tolist()
+    return {run.states[seen]: run.actions[policy[seen]] for seen in np.flatnonzero(run.visits.any(axis=1)).tolist()}
+
+
 def policy_lines(policy: Mapping[Any, Any]) -> list[str]:
     rows = [[name(seen), name(action)] for seen, action in islice(policy.items(), _MOST_LISTED)]
     rest = [f"  ... and {len(policy) - len(rows):,} more observations"] * (len(policy) > len(rows))
@@ -118,20 +124,29 @@ def _draw_world(world: PartialWorld, ax: Axes) -> None:
     draw_map(ax, grid, texts=texts.tolist(), marks={"goal": world.underlying.labels.get("goal", [])})
 
 
-def policy_figure(score: MemorylessScore) -> Figure:
-    return Figure("What the policy does", partial(draw, score))
-
-
 @page_of.register(MemorylessScore)
 def score_page(score: MemorylessScore, title: str = "A policy on observations", facts: Pairs | None = None) -> Page:
     settings = {"discount": score.underlying.discount, "minimize": score.underlying.minimize}
-    return Page(title, [Facts(facts or score_facts(score)), policy_figure(score)], settings)
+    return Page(
+        title, [Facts(facts or score_facts(score)), Figure("What the policy does", partial(draw, score))], settings
+    )
 
 
 @page_of.register(BestMemoryless)
 def best_page(best: BestMemoryless, title: str = "The best memoryless policy", facts: Pairs | None = None) -> Page:
     page = score_page(best.score, title, facts or best_facts(best))
-    rows = [[str(seen), str(action)] for seen, action in islice(best.items(), 5 * _MOST_LISTED)]
-    note = f"The first {len(rows)} of {len(best):,} observations." * (len(rows) < len(best))
-    more: Sequence[Part] = [Heading("Policy"), Table("", ["observation", "action"], rows, note)]
-    return Page(title, [*page.parts, *more], page.settings)
+    return Page(title, [*page.parts, *_policy_parts(best)], page.settings)
+
+
+def run_page(run: Run, score: MemorylessScore, title: str, facts: Pairs) -> Page:
+    parts = [*score_page(score, title, facts).parts]
+    if run.episodes > 1:
+        parts += [Heading("Learning"), Figure("", partial(draw, run, kind="learning"), size=(8.0, 3.6))]
+    settings = {"agent": repr(run.agent), "steps": run.steps, "discount": run.discount, "seed": run.seed}
+    return Page(title, [*parts, *_policy_parts(visited_policy(run))], settings)
+
+
+def _policy_parts(policy: Mapping[Any, Any]) -> list[Part]:
+    rows = [[str(seen), str(action)] for seen, action in islice(policy.items(), _MOST_ON_A_PAGE)]
+    note = f"The first {len(rows)} of {len(policy):,} observations." * (len(rows) < len(policy))
+    return [Heading("Policy"), Table("", ["observation", "action"], rows, note)]

@@ -16,10 +16,17 @@ from mdpkit.studies.oracles.quality import Classes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FIRST_SEED = 1000  # the settings were chosen on seeds below 40
+FIRST_SEED = 1000  # the settings were chosen on seeds below 100
 _CHECKPOINTS = 12
+_DRAWN = (
+    "The median run of each agent's best learner. A cell has two arrows where the move depends on what came before."
+)
 
 Contenders = Mapping[tuple[str, str], tuple[Any, mk.Agent]]  # by two names: the world and the learner
+
+
+def crossed(worlds: Mapping[str, Any], agents: Mapping[str, mk.Agent]) -> Contenders:
+    return {(name, learner): (world, agent) for name, world in worlds.items() for learner, agent in agents.items()}
 
 
 def race(contenders: Contenders, seeds: int, steps: int, checkpoints: int = _CHECKPOINTS) -> mk.Comparison:
@@ -72,7 +79,7 @@ class Bench:
         return [
             Table(title, ["agent", "learner", *self.columns], self._rows(contenders, result), note, formats="g"),
             Panels("The classes over time", stacks, columns=columns),
-            Panels("Learnt policies", [it for _, it in drawn.values()], "The median run of each agent's best learner."),
+            Panels("Learnt policies", [it for _, it in drawn.values()], _DRAWN),
         ]
 
     def _rows(self, contenders: Contenders, result: mk.Comparison) -> list[list[Any]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -12,34 +11,13 @@ import numpy as np
 
 import mdpkit.api as mk
 from mdpkit.foundations.errors import check_count
-from mdpkit.pages import Facts, Figure, Heading, Page, Panels, Table, palette
-from mdpkit.studies.oracles.bench import FIRST_SEED, Bench, Contenders
+from mdpkit.pages import Facts, Figure, Heading, Page, Panels, Table
+from mdpkit.studies.oracles import prices
+from mdpkit.studies.oracles.bench import FIRST_SEED, Bench, crossed
 from mdpkit.studies.oracles.quality import Classes
+from mdpkit.studies.oracles.settings import TRACED, learners, patient, slow
 
-PRICES = (0.1, 0.25, 0.5, 1.0, 2.0)
 _MOST_CELLS = 5000
-_BEST = "best paid", "it consults"
-TRACED = "SARSA(λ)"
-
-
-def learners(steps: int) -> dict[str, mk.Agent]:
-    """The talk's four. Its settings are lost, so these are ours."""
-    settings: Any = {"alpha": mk.LinearDecay(0.1, over=steps), "epsilon": mk.LinearDecay(0.2, over=steps)}
-    return {
-        "Q-learning": mk.QLearning(**settings),
-        "SARSA": mk.Sarsa(**settings),
-        TRACED: mk.Sarsa(**settings, trace=0.9),
-        "Watkins's Q(λ)": mk.QLearning(**settings, trace=0.9),
-    }
-
-
-def patient(steps: int) -> mk.Agent:
-    """Small steps and much exploring, to tell apart policies whose values are close."""
-    return mk.Sarsa(alpha=0.01, epsilon=mk.LinearDecay(0.4, over=steps), trace=0.93)
-
-
-def crossed(worlds: Mapping[str, Any], agents: Mapping[str, mk.Agent]) -> Contenders:
-    return {(name, learner): (world, agent) for name, world in worlds.items() for learner, agent in agents.items()}
 
 
 def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, steps: int = 300_000) -> Page:
@@ -54,7 +32,7 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, steps
     best = mk.best_memoryless(plain, discount=1)
     bench = Bench(Classes(float(distances.sum()), best.score.total_steps), seeds, steps)
 
-    agents, late = learners(steps), {"SARSA(λ), patient": patient(steps)}
+    agents, late = learners(steps), {"patient": patient(steps), "slow": slow(steps * 10 // 3)}
     model = {"learnt model": mk.ModelBased(growth=2, epsilon=agents[TRACED].epsilon)}
     talk = {"no oracle": plain, "state oracle": build("state"), "action oracle": build("action")}
     beyond = {"looking": build(look=True), "memory of 1": build(memory=1)}
@@ -63,10 +41,14 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, steps
     parts = [
         *_opening(plain, best, bench.classes, maze is None),
         Heading("The talk: three agents by four learners"),
+        "Every action costs 1 unless it reaches the goal. Asking for the state is such an action, and moves nothing. "
+        "Asking for the action is one too, and the advice is carried out within it.",
         *bench.section("Oracles", crossed(talk, agents), columns=4),
         Heading("What keeps the state oracle from the shortest paths"),
-        *_reasons(bench, build, agents[TRACED], patient(steps)),
+        *prices.reasons(bench, build, maze is None),
         Heading("Active perception and memory"),
+        "A look costs what a move does, and shows the eight neighbours of the next cell in one direction. Looking at 0.1 "
+        "costs that, and takes no time. A memory holds the last observations and actions.",
         *bench.section(
             "Looking and remembering",
             {**crossed(beyond, agents), **crossed(further, {TRACED: agents[TRACED]})},
@@ -83,7 +65,7 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, steps
             checkpoints=4,
         ),
         Heading("The price of an oracle"),
-        *_prices(bench, build, patient(steps)),
+        *prices.sweep(bench, build),
     ]
     settings = {"maze": "Sutton's grid" if maze is None else str(maze), "seeds": seeds, "first seed": FIRST_SEED}
     settings |= {"steps": steps, "discount": discount} | {
@@ -114,7 +96,7 @@ def _opening(plain: Any, best: mk.BestMemoryless, classes: Classes, is_sutton: b
     facts = [
         (
             "Starts",
-            f"{np.count_nonzero(plain.underlying.start)}, which show {len(plain.states)} observations with the goal",
+            f"{np.count_nonzero(plain.underlying.start):,} cells",
         ),
         ("Seeing all", f"{classes.optimum:.0f} steps, summed over the starts"),
         (
@@ -141,65 +123,4 @@ def _opening(plain: Any, best: mk.BestMemoryless, classes: Classes, is_sutton: b
             columns=2,
         ),
         Table("Observations that hide different needs", ["observation", "cells", "best moves, in up to four"], rows),
-    ]
-
-
-def _best(world: Any) -> list[Any]:
-    """What the policy that earns the most does. It is left open if the search cannot prove it."""
-    best = mk.best_memoryless(world, max_nodes=100)
-    return [None, None] if best.gap else [best.score.total_steps, best.score.total_consultations]
-
-
-def _reasons(bench: Bench, build: Any, usual: mk.Agent, careful: mk.Agent) -> list[Any]:
-    def constant(alpha: float) -> mk.Agent:
-        return mk.Sarsa(alpha=alpha, epsilon=mk.LinearDecay(0.2, over=bench.steps * 2 / 3), trace=0.9)
-
-    full, cheap = build("state"), build("state", price=0.1, duration=0)
-    contenders = {
-        ("price 1", "alpha 0.1"): (full, constant(0.1)),
-        ("price 1", "alpha 0.01"): (full, constant(0.01)),
-        ("price 1", "patient"): (full, careful),
-        ("price 0.1", "patient"): (build("state", price=0.1), careful),
-        ("price 0.1 and no time", "as above"): (cheap, usual),
-        ("price 0.1 and no time", "patient"): (cheap, careful),
-    }
-    best = {world: _best(world) for world, _ in contenders.values()}
-    rows = [
-        [*row, *best[world]] for row, (world, _) in zip(bench.final_rows(contenders), contenders.values(), strict=True)
-    ]
-    note = "The last two columns are the steps and consultations of the policy that earns the most, by exact search."
-    return [
-        "Runs are classed by physical steps, but the agent is paid for consultations too. Where the best paid policy "
-        "does not take the shortest paths, a learner takes them only by error. A lower price alone need not help: "
-        "while a question takes a step, asking for ever can cost less than walking.",
-        Table(
-            "The state oracle under SARSA(λ)", ["oracle", "learner", *bench.columns, *_BEST], rows, note, formats="g"
-        ),
-    ]
-
-
-def _prices(bench: Bench, build: Any, careful: mk.Agent) -> list[Any]:
-    contenders = {
-        (f"{oracle} oracle", f"{price:g}"): (build(oracle, price=price, duration=0), careful)
-        for oracle in ("state", "action")
-        for price in PRICES
-    }
-    rows = [
-        [*row, *_best(world)] for row, (world, _) in zip(bench.final_rows(contenders), contenders.values(), strict=True)
-    ]
-
-    def draw(ax: Any) -> None:
-        for at in range(2):
-            own = rows[at * len(PRICES) :][: len(PRICES)]
-            ax.plot(PRICES, [row[2] for row in own], marker="o", label=own[0][0], clip_on=False, **palette.series(at))
-        ax.set(xscale="log", ylim=(0, bench.seeds))
-        ax.set_xticks(PRICES, [f"{price:g}" for price in PRICES])
-        ax.minorticks_off()
-        palette.tidy(ax, "price, in steps", f"runs that end at {bench.classes.names[0]}")
-        palette.key(ax)
-
-    note = "Patient SARSA(λ). Asking takes no time, and advice that is carried out costs the price on top of its move."
-    return [
-        Table("Prices", ["oracle", "price", *bench.columns, *_BEST], rows, note, formats="g"),
-        Figure("Shortest paths by price", draw, size=(7, 3)),
     ]
