@@ -17,12 +17,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FIRST_SEED = 1000  # the settings were chosen on seeds below 100
+FORMATS = {"arrives": ".1%", **dict.fromkeys(["consults", "best paid", "it consults"], "g")}
 _CHECKPOINTS = 12
 _DRAWN = (
     "The median run of each agent's best learner. A cell has two arrows where the move depends on what came before."
 )
 
-Contenders = Mapping[tuple[str, str], tuple[Any, mk.Agent]]  # by two names: the world and the learner
+Contenders = dict[tuple[str, str], tuple[Any, mk.Agent]]  # by two names: the world and the learner
 
 
 def crossed(worlds: Mapping[str, Any], agents: Mapping[str, mk.Agent]) -> Contenders:
@@ -34,7 +35,7 @@ def race(contenders: Contenders, seeds: int, steps: int, checkpoints: int = _CHE
 
     def counted(at: Any) -> dict[str, float]:
         score = at.world.evaluate(at.policy)
-        return {"total_steps": score.total_steps, "total_consultations": score.total_consultations}
+        return {name: getattr(score, name) for name in ("total_steps", "total_consultations", "ending")}
 
     return mk.compare(
         None,
@@ -55,14 +56,16 @@ class Bench:
 
     @property
     def columns(self) -> list[str]:
-        return [*self.classes.names, "consults"]
+        return [*self.classes.names, "arrives", "consults"]
 
     def final_rows(self, contenders: Contenders) -> list[list[Any]]:
         return self._rows(contenders, race(contenders, self.seeds, self.steps, 1))
 
     def section(self, title: str, contenders: Contenders, columns: int, checkpoints: int = _CHECKPOINTS) -> list[Any]:
         """The final classes, the classes over time, and a learnt policy for each agent."""
-        result, stacks, drawn = race(contenders, self.seeds, self.steps, checkpoints), [], {}
+        result = race(contenders, self.seeds, self.steps, checkpoints)
+        stacks: list[Figure] = []
+        drawn: dict[str, tuple[float, Figure]] = {}
         for (agent, learner), name in zip(contenders, result.names, strict=True):
             steps = result.figures(name, "total_steps")
             self.over_time[name] = {"steps": result.checkpoints, "runs": self.classes.counts(steps)}
@@ -73,11 +76,11 @@ class Bench:
                 total = "fails" if steps[middle, -1] == np.inf else f"{steps[middle, -1]:.0f} steps"
                 drawn[agent] = steps[middle, -1], Figure(f"{name}: {total}", draw)
         note = (
-            f"Runs in each class after {self.steps:,} steps, of {self.seeds}. The last column is the median of the "
-            "consultations summed over the starts, in the runs that do not fail."
+            f"Runs in each class after {self.steps:,} steps, of {self.seeds}. Then the mean share of starts from which "
+            "a policy arrives, and its consultations summed over the starts: the median of the runs that do not fail."
         )
         return [
-            Table(title, ["agent", "learner", *self.columns], self._rows(contenders, result), note, formats="g"),
+            Table(title, ["agent", "learner", *self.columns], self._rows(contenders, result), note, formats=FORMATS),
             Panels("The classes over time", stacks, columns=columns),
             Panels("Learnt policies", [it for _, it in drawn.values()], _DRAWN),
         ]
@@ -87,7 +90,8 @@ class Bench:
         for key, name in zip(contenders, result.names, strict=True):
             steps = result.figures(name, "total_steps")
             asked = result.figures(name, "total_consultations")[steps[:, -1] < np.inf, -1]
-            rows.append([*key, *self.classes.final(steps), float(np.median(asked)) if len(asked) else None])
+            arrives = float(result.figures(name, "ending")[:, -1].mean())
+            rows.append([*key, *self.classes.final(steps), arrives, float(np.median(asked)) if len(asked) else None])
         return rows
 
     def _draw_policy(self, world: Any, agent: mk.Agent, seed: int, ax: Axes) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
 import mdpkit.api as mk
+from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.errors import check_count
 from mdpkit.pages import Facts, Figure, Heading, Page, Panels, Table
 from mdpkit.studies.oracles import prices
@@ -20,26 +20,32 @@ from mdpkit.studies.oracles.settings import TRACED, learners, patient, slow
 _MOST_CELLS = 5000
 
 
-def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, steps: int = 300_000) -> Page:
-    """Can an agent with no memory learn when to consult an oracle, or to look? `maze` replaces Sutton's grid."""
+def study(*, seeds: int | None = None, maze: str | os.PathLike[str] | None = None, steps: int = 300_000) -> Page:
+    """Can an agent with no memory learn when to consult an oracle, or to look? `maze` replaces Sutton's grid.
+
+    There are 100 `seeds` by default, and fewer on a larger map.
+    """
     check_count(steps, "steps", 1)
     grid = None if maze is None else _read(maze)
-    shortest = mk.worlds.SuttonGrid(grid=grid, discount=1).underlying
-    distances = np.round(1 - mk.solve(shortest).values)[shortest.start > 0]
-    discount = max(0.9, round(1 - 1.5 / distances.max(), 4))  # so that the goal shows from the farthest cell
+    distances = _distances(grid)
+    seeds = seeds or min(max(5000 // len(distances), 5), 100)
+    discount = max(0.9, round(1 - 1.5 / float(distances.max()), 4))  # so that the goal shows from the farthest cell
     build = partial(mk.worlds.SuttonGrid, grid=grid, discount=discount)
-    plain = build()
-    best = mk.best_memoryless(plain, discount=1)
-    bench = Bench(Classes(float(distances.sum()), best.score.total_steps), seeds, steps)
-
-    agents, late = learners(steps), {"patient": patient(steps), "slow": slow(steps * 10 // 3)}
+    best = mk.best_memoryless(build(), discount=1)
+    classes = Classes(float(distances.sum()), best.score.total_steps)
+    bench, agents = Bench(classes, seeds, steps), learners(steps)
     model = {"learnt model": mk.ModelBased(growth=2, epsilon=agents[TRACED].epsilon)}
-    talk = {"no oracle": plain, "state oracle": build("state"), "action oracle": build("action")}
+
+    talk = {"no oracle": build(), "state oracle": build("state"), "action oracle": build("action")}
     beyond = {"looking": build(look=True), "memory of 1": build(memory=1)}
-    further = {"memory of 2": build(memory=2), "observed advice": build("advice")}
-    further |= {"looking at 0.1": build(look=True, price=0.1, duration=0)}
+    further = {
+        "looking at 0.1": build(look=True, price=0.1, duration=0),
+        "memory of 2": build(memory=2),
+        "observed advice": build("advice"),
+    }
+    remembering = {"no memory": build(), "memory of 1": build(memory=1), "memory of 2": build(memory=2)}
     parts = [
-        *_opening(plain, best, bench.classes, maze is None),
+        *_opening(build(), best, classes, maze is None),
         Heading("The talk: three agents by four learners"),
         "Every action costs 1 unless it reaches the goal. Asking for the state is such an action, and moves nothing. "
         "Asking for the action is one too, and the advice is carried out within it.",
@@ -47,36 +53,29 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, steps
         Heading("What keeps the state oracle from the shortest paths"),
         *prices.reasons(bench, build, maze is None),
         Heading("Active perception and memory"),
-        "A look costs what a move does, and shows the eight neighbours of the next cell in one direction. Looking at 0.1 "
-        "costs that, and takes no time. A memory holds the last observations and actions.",
-        *bench.section(
-            "Looking and remembering",
-            {**crossed(beyond, agents), **crossed(further, {TRACED: agents[TRACED]})},
-            columns=4,
-        ),
+        "A look costs what a move does, and shows the eight neighbours of the next cell in one direction. At 0.1 it "
+        "also takes no time. A memory holds the last observations and actions.",
+        *bench.section("Looks and memory", crossed(beyond, agents) | crossed(further, {TRACED: agents[TRACED]}), 4),
         Heading("A learnt model"),
         "The agent counts what follows each observation and action, and solves that model as if it were the world.",
-        *bench.section(
-            "A learnt model",
-            crossed(
-                {"no memory": plain, "memory of 1": beyond["memory of 1"], "memory of 2": further["memory of 2"]}, model
-            ),
-            columns=3,
-            checkpoints=4,
-        ),
+        *bench.section("Learnt models", crossed(remembering, model), columns=3, checkpoints=4),
         Heading("The price of an oracle"),
         *prices.sweep(bench, build),
     ]
-    settings = {"maze": "Sutton's grid" if maze is None else str(maze), "seeds": seeds, "first seed": FIRST_SEED}
-    settings |= {"steps": steps, "discount": discount} | {
-        name: repr(it) for name, it in (agents | late | model).items()
-    }
-    data = {
-        "optimum": bench.classes.optimum,
-        "best_memoryless": bench.classes.memoryless,
-        "classes": bench.classes.names,
-    }
+    named = agents | model | {"patient": patient(steps), "slow": slow(steps * 10 // 3)}
+    settings = {"maze": str(maze or "Sutton's grid"), "seeds": seeds, "first seed": FIRST_SEED, "steps": steps}
+    settings |= {"discount": discount, **{name: repr(agent) for name, agent in named.items()}}
+    data = {"optimum": classes.optimum, "best_memoryless": classes.memoryless, "classes": classes.names}
     return Page("Oracles and active perception", parts, settings, data | {"runs_over_time": bench.over_time})
+
+
+def _distances(grid: mk.Grid | None) -> Floats:
+    """The steps to a goal from each start. The last of them is free."""
+    mdp: Any = mk.worlds.SuttonGrid(grid=grid, discount=1).underlying
+    distances: Floats = np.round(1 - mk.solve(mdp).values[mdp.start > 0])
+    if np.isinf(distances).any():
+        raise mk.ModelError("no cell of the map can reach a goal. Open a way to one.")
+    return distances
 
 
 def _read(maze: str | os.PathLike[str]) -> mk.Grid:
@@ -88,26 +87,21 @@ def _read(maze: str | os.PathLike[str]) -> mk.Grid:
     return grid
 
 
+def _needs(cells: dict[Any, list[str]]) -> str:
+    example = {" or ".join(moves): cell for cell, moves in cells.items()}
+    return "; ".join(f"{moves} in {example[moves]}" for moves in sorted(example, key=len)[:4])
+
+
 def _opening(plain: Any, best: mk.BestMemoryless, classes: Classes, is_sutton: bool) -> list[Any]:
     torn = mk.aliasing(plain)
-    found = (
-        "none reaches the goal from every start" if classes.memoryless == np.inf else f"{classes.memoryless:.0f} steps"
-    )
+    found = f"{classes.memoryless:.0f} steps" if classes.memoryless < np.inf else "fails from some start"
+    how = "the best found before the search was stopped" if best.gap else "the best there is, by exact search"
     facts = [
-        (
-            "Starts",
-            f"{np.count_nonzero(plain.underlying.start):,} cells",
-        ),
+        ("Starts", f"{np.count_nonzero(plain.underlying.start):,} cells"),
         ("Seeing all", f"{classes.optimum:.0f} steps, summed over the starts"),
-        (
-            "Memoryless",
-            f"{found} ({'the best found before the search was stopped' if best.gap else 'by exact search'})",
-        ),
+        ("Memoryless", f"{found} ({how})"),
     ]
-    rows = [
-        [seen, len(cells), "; ".join(f"{cell} {' or '.join(moves)}" for cell, moves in islice(cells.items(), 4))]
-        for seen, cells in torn.items()
-    ]
+    rows = [[seen, len(cells), _needs(cells)] for seen, cells in torn.items()]
     return [
         Facts(facts),
         "The agent sees only which of its eight neighbours are blocked. Each policy is classed by its physical steps, "
@@ -122,5 +116,7 @@ def _opening(plain: Any, best: mk.BestMemoryless, classes: Classes, is_sutton: b
             ],
             columns=2,
         ),
-        Table("Observations that hide different needs", ["observation", "cells", "best moves, in up to four"], rows),
+        Table(
+            "Observations that hide different needs", ["observation", "cells", "best moves, with a cell for each"], rows
+        ),
     ]

@@ -7,10 +7,11 @@ from typing import Any
 
 import mdpkit.api as mk
 from mdpkit.pages import Figure, Table, palette
-from mdpkit.studies.oracles.bench import Bench, Contenders
+from mdpkit.studies.oracles.bench import FORMATS, Bench, Contenders
 from mdpkit.studies.oracles.settings import TRACED, constant, learners, patient, slow
 
 PRICES = (0.1, 0.25, 0.5, 1.0, 2.0)
+_EFFORT = 4000  # of a search: nodes times cells
 _BEST = "best paid", "it consults"
 
 
@@ -18,7 +19,7 @@ def _rows(bench: Bench, contenders: Contenders) -> list[list[Any]]:
     """The final classes, and what the policy that earns the most does, if a short search can prove it."""
     best = {}
     for world in dict.fromkeys(world for world, _ in contenders.values()):
-        found = mk.best_memoryless(world, max_nodes=20)
+        found = mk.best_memoryless(world, max_nodes=_EFFORT // world.underlying.n_states)
         best[world] = [None, None] if found.gap else [found.score.total_steps, found.score.total_consultations]
     pairs = zip(bench.final_rows(contenders), contenders.values(), strict=True)
     return [[*row, *best[world]] for row, (world, _) in pairs]
@@ -42,16 +43,18 @@ def reasons(bench: Bench, build: Any, is_sutton: bool) -> list[Any]:
     rows += _rows(bench, cheaper)
     note = (
         f"The slow learner takes {longer:,} steps. The last two columns are the steps and consultations of the policy "
-        "that earns the most, by exact search."
+        "that earns the most, where a short search proves it."
     )
     return [
-        "Runs are classed by physical steps, but the agent pays for consultations too. So the policy that earns the most "
-        "need not take the shortest paths. A lower price alone is no cure: while a question takes a step, asking for "
-        "ever can cost less than walking."
-        + " On Sutton's grid, asking and not asking earn within 1% of each other, and a large step size cannot tell the "
-        "policies between them apart. A very small one keeps the habit of asking, which no single move can replace."
+        "Runs are classed by physical steps, but the agent pays for consultations too. So the policy that earns the "
+        "most need not take the shortest paths. A lower price alone is no cure: while a question takes a step, asking "
+        "for ever can cost less than walking."
+        + " On Sutton's grid, asking and not asking earn within 1% of each other, and a large step size cannot tell "
+        "such policies apart. A very small one keeps the habit of asking, which no single move can replace."
         * is_sutton,
-        Table("The state oracle under SARSA(λ)", ["price", "learner", *bench.columns, *_BEST], rows, note, formats="g"),
+        Table(
+            "The state oracle under SARSA(λ)", ["price", "learner", *bench.columns, *_BEST], rows, note, formats=FORMATS
+        ),
     ]
 
 
@@ -82,6 +85,6 @@ def sweep(bench: Bench, build: Any) -> list[Any]:
 
     note = "Patient SARSA(λ). Asking takes no time, and advice that is carried out costs the price on top of its move."
     return [
-        Table("Prices", ["oracle", "price", *bench.columns, *_BEST], rows, note, formats="g"),
+        Table("Prices", ["oracle", "price", *bench.columns, *_BEST], rows, note, formats=FORMATS),
         Figure("Shortest paths by price", draw, size=(7, 3)),
     ]

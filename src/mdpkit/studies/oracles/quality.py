@@ -46,6 +46,7 @@ class Classes:
         thousands, colours = np.divide(checkpoints, 1000), [colour for _, _, colour in self.bands]
         ax.stackplot(thousands, np.array(self.counts(steps)), labels=self.names, colors=colours)
         ax.set(xlim=(thousands[0], thousands[-1]), ylim=(0, len(steps)))
+        ax.locator_params(axis="y", integer=True)
         palette.tidy(ax, "thousand steps", "runs")
         if key:
             ax.legend(loc="upper left", fontsize=8, reverse=True)
