@@ -24,10 +24,10 @@ from mdpkit.agents.counts import (
     with_room,
 )
 from mdpkit.agents.dyna import summed_worth
+from mdpkit.agents.hope import BOLDNESS, HASTE, HOPE, IMAGINED, SCALE, HopefulAgent, tempered, without_untried
 from mdpkit.agents.planning import kept_share
 from mdpkit.agents.protocol import Moment, Transition
 from mdpkit.agents.schedules import check_number
-from mdpkit.agents.sweeping import BOLDNESS, HASTE, HOPE, IMAGINED, SCALE, HopefulAgent, tempered, without_untried
 from mdpkit.agents.table import Table, choose, visit
 from mdpkit.foundations.arrays import Floats, Mask, indices
 from mdpkit.foundations.errors import ModelError, NotConverged
@@ -160,8 +160,8 @@ class ModelBased(HopefulAgent):
         table.q[:] = np.where(offered, _action_values(counts, offered, hope), hope[HOPE])
 
     def estimates(self, learner: Counter) -> Floats:
-        counts = learner.counts
-        return without_untried(_action_values(counts, (counts.tries > 0) & learner.table.allowed, None), counts)
+        counts, tried = learner.counts, learner.counts.tries > 0
+        return without_untried(_action_values(counts, tried & learner.table.allowed, None), tried)
 
     def check(self, learner: Counter) -> None:
         check_counts(learner.counts)

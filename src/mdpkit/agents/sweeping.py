@@ -1,123 +1,23 @@
-"""The prioritized sweeping agent. It explores by a hopeful plan, and reports a plain one made from the same counts."""
+"""The prioritized sweeping agent."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from mdpkit.agents.agent import Agent, Task
-from mdpkit.agents.counts import Counts, check_counts, count, is_full, new_counts, with_room
-from mdpkit.agents.planning import Plan, enqueue, revalue, sweep
-from mdpkit.agents.protocol import Moment, Transition
-from mdpkit.agents.queue import Queue, check_queue, new_queue
+from mdpkit.agents.agent import MOST_PAIRS, Agent, Task
+from mdpkit.agents.backoff import Borrower, blended, checked_groups, groups_by_position, with_more_room
+from mdpkit.agents.counts import check_counts, new_counts, with_room
+from mdpkit.agents.hope import HOPE, HopefulAgent, without_untried
+from mdpkit.agents.live import Live
+from mdpkit.agents.queue import check_queue, new_queue
 from mdpkit.agents.schedules import check_number, check_whole
-from mdpkit.agents.table import Table, choose, visit
-from mdpkit.foundations.arrays import Floats
-from mdpkit.foundations.compiling import inline
-
-HOPE, SCALE, IMAGINED, HASTE = range(4)
-# By default a small share of a try is worth many times the scale. So what is untried draws the agent from afar, even
-# past a small sure reward, and one real try takes most of that away.
-BOLDNESS, _SHARE, _SHARE_WITH_ENDS = 20.0, 0.1, 0.025
-# At discount 1, any hope at all would be collected by circling for nothing. So the hopeful plan discounts such steps.
-_HASTE = 0.01
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class HopefulAgent(Agent):
-    """Explores as if each pair had been tried once more, and that try had been worth `optimism`.
-
-    By default the hope scales with the largest reward or value so far. What it reports holds no such hope.
-    """
-
-    optimism: float | None = None
-
-    usual_epsilon: ClassVar[float] = 0.05
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.optimism is not None:
-            check_number(self.optimism, "optimism", -math.inf)
-
-    def is_wary(self) -> bool:
-        return True
-
-    def first_hope(self, task: Task) -> Floats:
-        """HOPE, the SCALE it was set for, the tries IMAGINED, and HASTE. At first any hope above 0 will do."""
-        hope = [1.0, 0.0, _SHARE] if self.optimism is None else [task.sign * self.optimism, np.inf, 1.0]
-        return np.array([*hope, _HASTE if task.discount == 1 else 0.0])
-
-
-@inline
-def tempered(hope: Floats, taken: Transition) -> bool:
-    """Lower the default hope when an episode first terminates, since hope makes lingering look better than an end."""
-    first = bool(taken.last and taken.discount == 0 and hope[IMAGINED] == _SHARE)
-    if first:
-        hope[IMAGINED] = _SHARE_WITH_ENDS
-    return first
-
-
-def without_untried(q: Floats, counts: Counts) -> Floats:
-    """An untried action is not preferred to a tried one, however badly that went."""
-    tried = counts.tries > 0
-    return np.where(tried, q, np.where(tried.any(axis=1, keepdims=True), -np.inf, 0.0))
-
-
-class Sweeper(NamedTuple):
-    table: Table  # its q is the hopeful one
-    counts: Counts
-    hopeful_values: Floats
-    hopeful_queue: Queue
-    plain_q: Floats
-    plain_values: Floats
-    plain_queue: Queue
-    hope: Floats
-    backups: int
-    threshold: float
-
-    def begin(self, moment: Moment) -> int:
-        return choose(self.table, moment)
-
-    def observe(self, taken: Transition, moment: Moment) -> int:
-        visit(self.table, taken)
-        count(self.counts, taken, moment.state, 1.0)
-        for hopeful in range(2):
-            plan = _plan(self, hopeful == 1)
-            revalue(plan, taken.state, taken.action)
-            sweep(plan, taken.state, self.backups)
-        scale = max(abs(taken.reward), self.plain_values[taken.state])
-        raised = scale > 1.5 * self.hope[SCALE]  # in jumps, since each touches the whole table
-        if raised:
-            self.hope[HOPE], self.hope[SCALE] = BOLDNESS * scale, scale
-        if tempered(self.hope, taken) or raised:
-            _renew_hope(self)
-        return -1 if taken.last else choose(self.table, moment)
-
-    def needs_python(self, step: int) -> bool:
-        return is_full(self.counts)
-
-
-@inline
-def _plan(own: Sweeper, hopeful: bool) -> Plan:
-    q, values = (own.table.q, own.hopeful_values) if hopeful else (own.plain_q, own.plain_values)
-    queue = own.hopeful_queue if hopeful else own.plain_queue
-    imagined, haste = (own.hope[IMAGINED], own.hope[HASTE]) if hopeful else (0.0, 0.0)
-    return Plan(own.counts, own.table.allowed, q, values, queue, imagined, own.hope[HOPE], own.threshold, haste)
-
-
-@inline
-def _renew_hope(own: Sweeper) -> None:
-    """Every hopeful value starts again from the new hope, and the queue brings it down to what has been seen."""
-    plan = _plan(own, True)
-    for state in range(len(plan.values)):
-        plan.values[state] = plan.hope
-    for state in range(len(plan.values)):
-        for action in range(plan.q.shape[1]):
-            revalue(plan, state, action)
-        enqueue(plan, state)
+from mdpkit.agents.sweeper import Habit, Sweeper
+from mdpkit.foundations.arrays import Floats, read_only
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.spaces import names_of
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -125,6 +25,9 @@ class PrioritizedSweeping(HopefulAgent):
     """Counts what it sees, and after each step backs up the `backups` states whose values have changed most.
 
     The first choice when steps are dear. Changes below `threshold` of a value wait until the state is visited.
+    `groups` says which states are alike: a function or dict from a state to its group, or a list by position. Each
+    state then counts its group's experience as `borrow` tries of its own. While exploring, an action is kept for up
+    to `hold` steps if the state stays the same, which helps where a state covers many situations.
 
     >>> import mdpkit as mk
     >>> cliff = mk.from_gymnasium("CliffWalking-v1")
@@ -134,25 +37,55 @@ class PrioritizedSweeping(HopefulAgent):
 
     backups: int = 20
     threshold: float = 1e-4
+    groups: Any = None
+    borrow: float = 10.0
+    hold: int = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_whole(self.backups, "backups", 1)
         check_number(self.threshold, "threshold", 0, 1)
+        check_number(self.borrow, "borrow", 1e-3, 1e9)
+        check_whole(self.hold, "hold", 1)
+        object.__setattr__(self, "groups", checked_groups(self.groups))
 
-    def learner(self, task: Task) -> Sweeper:
+    def fresh(self, states: Any, *others: Any, **named: Any) -> Live:
+        """A run keeps its groups as numbers, so that it can be saved without any code."""
+        if self.groups is None:
+            return super().fresh(states, *others, **named)
+        settled = replace(self, groups=groups_by_position(self.groups, names_of(states, "state")))
+        return Agent.fresh(settled, states, *others, **named)
+
+    def learner(self, task: Task) -> Sweeper | Borrower:
+        if self.groups is None:
+            return self._sweeper(task)
+        group = np.array(self.groups, np.int64)
+        n_nodes = task.n_states + (int(group.max()) + 1) * task.n_actions
+        if n_nodes * task.n_actions > MOST_PAIRS:
+            raise ModelError(f"{group.max() + 1:,} groups are too many for {task.n_actions:,} actions. Use fewer.")
+        sweeper = self._sweeper(task._replace(n_states=n_nodes))
+        sweeper.table.allowed[task.n_states :, 1:] = False
+        table = self.table(task, sweeper.table.q[: task.n_states].copy())
+        return Borrower(table, sweeper, read_only(task.n_states + group * task.n_actions), float(self.borrow))
+
+    def _sweeper(self, task: Task) -> Sweeper:
         n, shape, hope = task.n_states, (task.n_states, task.n_actions), self.first_hope(task)
         hopeful = self.table(task, np.full(shape, hope[HOPE])), new_counts(*shape), np.full(n, hope[HOPE]), new_queue(n)
-        plain = np.zeros(shape), np.zeros(n), new_queue(n)
-        return Sweeper(*hopeful, *plain, hope, int(self.backups), float(self.threshold))
+        plain, habit = (np.zeros(shape), np.zeros(n), new_queue(n)), Habit(int(self.hold), np.zeros(1, np.int64))
+        return Sweeper(*hopeful, *plain, hope, int(self.backups), float(self.threshold), habit)
 
-    def attend(self, learner: Sweeper, step: int) -> Sweeper:
+    def attend(self, learner: Sweeper | Borrower, step: int) -> Sweeper | Borrower:
+        if isinstance(learner, Borrower):
+            return with_more_room(learner)
         return learner._replace(counts=with_room(learner.counts))
 
-    def estimates(self, learner: Sweeper) -> Floats:
-        return without_untried(learner.plain_q, learner.counts)
+    def estimates(self, learner: Sweeper | Borrower) -> Floats:
+        if isinstance(learner, Borrower):
+            return without_untried(*blended(learner))
+        return without_untried(learner.plain_q, learner.counts.tries > 0)
 
-    def check(self, learner: Sweeper) -> None:
-        check_counts(learner.counts)
-        check_queue(learner.hopeful_queue)
-        check_queue(learner.plain_queue)
+    def check(self, learner: Sweeper | Borrower) -> None:
+        sweeper = learner.sweeper if isinstance(learner, Borrower) else learner
+        check_counts(sweeper.counts)
+        check_queue(sweeper.hopeful_queue)
+        check_queue(sweeper.plain_queue)
