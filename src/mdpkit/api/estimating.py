@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
+from mdpkit.agents.tally import steps_frame
 from mdpkit.experiments.confidence import Confidence, confidence
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.columns import Table, table_of
@@ -53,7 +55,9 @@ def estimate(
         raise ModelError(f"reward= must be a function of the state, action and next state, not {reward!r:.60}.")
     run = log if hasattr(type(log), "experience") else None
     wanted = log_columns(columns, episode=episode, time=time, reward=reward)
-    table = _table(log if run is None else run.experience, wanted, sheet=sheet, decimal=decimal, encoding=encoding)
+    by_position = run is not None and not (reward or columns or episode or time)  # much quicker than naming each step
+    steps = log if run is None else _numbered(run) if by_position else run.experience
+    table = _table(steps, wanted, sheet=sheet, decimal=decimal, encoding=encoding)
     defaults: Settings = {"minimize": "cost" in table}
     if run is not None:
         defaults = {"minimize": run.minimize, "discount": run.discount}
@@ -64,11 +68,23 @@ def estimate(
     by_time = time is not None or "time" in (columns or {})
     counts = counts_of(table, reward if callable(reward) else None, by_time, time_format, valued)
     del table
+    if run is not None and by_position:
+        states, actions = (
+            [own[at] for at in seen] for own, seen in ((run.states, counts.states), (run.actions, counts.actions))
+        )
+        counts = dataclasses.replace(counts, states=Names(states, "state"), actions=Names(actions, "action"))
     if run is not None:
         counts = joined([counts], run.states, run.actions)
     if earlier is not None:
         counts = _added(earlier.counts, counts)
     return estimated(counts, min_count, prior, settings)
+
+
+def _numbered(run: Any) -> Any:
+    if not len(run.tally.experience):
+        return run.experience  # which says what is wrong
+    positions = Names(range(len(run.states)), "state"), Names(range(len(run.actions)), "action")
+    return steps_frame(run.tally.experience[: run.steps], *positions)
 
 
 def _table(log: Any, wanted: Wanted, **options: Any) -> Table:

@@ -16,6 +16,7 @@ from mdpkit.agents.tally import ACTION, LENGTH, STATE, abandon_episode
 from mdpkit.experiments.followers import Chooser, chooser
 from mdpkit.experiments.loop import UNLIMITED, Budget, drive
 from mdpkit.experiments.run import Run, revived
+from mdpkit.experiments.teaching import taught_pupil
 from mdpkit.foundations.errors import ModelError, check_count
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
@@ -120,7 +121,10 @@ class Lesson:
             if live.episodes < self._taught:
                 teach = chooser(self._teacher, lambda: live.states, live.actions, live.learner.table.random)
                 taught = budget._replace(episodes=min(budget.episodes, self._taught))
-                _step_by_step(stepper, live, taught, report, teach)
+                if isinstance(stepper, Stepper) and (pupil := taught_pupil(self.world, live, self._teacher)):
+                    drive(self.world, stepper.dynamics, stepper.random, pupil, taught, report)
+                else:
+                    _step_by_step(stepper, live, taught, report, teach)
             if isinstance(stepper, Stepper) and self.world.finite:
                 drive(self.world, stepper.dynamics, stepper.random, live, budget, report)
             else:

@@ -82,7 +82,7 @@ def decode(record: Record) -> Live:
     settings = record.value("discount", float), record.value("seed", int), record.value("minimize", bool)
     live = agent.fresh(states, actions, *settings, keep_experience=False)
     state = {
-        path: arrays.array(path, own.dtype, None if path in _GROWING else len(own), *own.shape[1:]).copy()
+        path: arrays.array(path, own.dtype, None if path.endswith(_GROWING) else len(own), *own.shape[1:]).copy()
         for path, own in _state(live).items()
     }
     for path, array in state.items():

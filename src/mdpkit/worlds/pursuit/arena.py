@@ -60,11 +60,15 @@ def _cell(place: float, count: int) -> int:
 
 
 @inline
+def _gap(arena: Arena, row: int, column: int) -> int:
+    return int(np.int64(arena.gap[np.uint64(row), np.uint64(column)]))
+
+
+@inline
 def elbow_room(arena: Arena, x: float, y: float) -> float:
     """No wall is nearer than this."""
     (rows, columns), scale = arena.gap.shape, 1.0 / arena.resolution
-    gap = arena.gap[np.uint64(_cell(y * scale, rows)), np.uint64(_cell(x * scale, columns))]
-    return max(float(gap) - 1.0, 0.0) * arena.resolution
+    return max(_gap(arena, _cell(y * scale, rows), _cell(x * scale, columns)) - 1, 0) * arena.resolution
 
 
 @inline
@@ -76,7 +80,7 @@ def cast(arena: Arena, x: float, y: float, east: float, north: float, reach: flo
     across, up = 1 if east > 0 else -1, 1 if north > 0 else -1
     per_column, per_row = 1.0 / max(abs(east), 1e-300), 1.0 / max(abs(north), 1e-300)
     while True:
-        leap = max(np.int64(arena.gap[np.uint64(row), np.uint64(column)]) - 1, 0)  # this square of cells has no wall
+        leap = max(_gap(arena, row, column) - 1, 0)  # this square of cells has no wall
         to_side = (across * (column + 0.5 - x) + 0.5 + leap) * per_column if east != 0 else math.inf
         to_end = (up * (row + 0.5 - y) + 0.5 + leap) * per_row if north != 0 else math.inf
         gone = min(to_side, to_end)
@@ -117,5 +121,5 @@ def fits(arena: Arena, x: float, y: float, radius: float) -> bool:
                 )
                 if nearest < radius * radius:
                     return False
-            column += max(int(np.int64(arena.gap[np.uint64(row), np.uint64(column)])), 1)
+            column += max(_gap(arena, row, column), 1)
     return True

@@ -24,7 +24,7 @@ def cone(arena: Arena, physics: Physics, x: float, y: float, heading: float) -> 
     angles = np.radians(heading + physics.field_of_view * np.linspace(-0.5, 0.5, _RAYS))
     rays = np.column_stack([np.cos(angles), np.sin(angles)])
     lengths = [cast(arena, x, y, east, north, physics.camera_range) for east, north in rays.tolist()]
-    return np.vstack([np.zeros(2), rays * np.array(lengths)[:, None]]) + np.array([x, y])
+    return np.vstack([[x, y], rays * np.array(lengths)[:, None] + [x, y]])
 
 
 def wall_pixels(arena: Arena, longest: int) -> NDArray[np.bool_]:
@@ -42,7 +42,7 @@ def wall_pixels(arena: Arena, longest: int) -> NDArray[np.bool_]:
 
     image = spread(arena.sides & SOLID != 0) | (spread(upright) & fresh[1]) | (spread(level) & fresh[0][:, None])
     image[-1] = image[:, -1] = True
-    return image[::-1]
+    return np.flipud(image)
 
 
 def picture(chase: Chase) -> NDArray[np.uint8]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, Indices, Mask, indices, read_only
+from mdpkit.foundations.arrays import Floats, Indices, Integers, Mask, indices, read_only
 from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream, below, uniform
@@ -60,18 +60,18 @@ def starts_of(grid: Grid, physics: Physics) -> Starts:
     )
 
 
-def _parts(free: Mask, right: Mask, under: Mask) -> Indices:
+def _parts(free: Mask, right: Mask, under: Mask) -> Integers:
     """The number of each patch's connected part, from 1, or 0 where it is not free."""
     from scipy import ndimage
 
     if not (right.any() or under.any()):
-        return ndimage.label(free)[0]  # type: ignore[no-any-return, index, unused-ignore]
+        return ndimage.label(free)[0]
     joined = np.zeros((2 * free.shape[0], 2 * free.shape[1]), bool)
     joined[::2, ::2], joined[::2, 1::2], joined[1::2, ::2] = free, free & ~right, free & ~under
-    return ndimage.label(joined)[0][::2, ::2]  # type: ignore[no-any-return, index, unused-ignore]
+    return ndimage.label(joined)[0][::2, ::2]
 
 
-def _farthest(patches: Indices, columns: int) -> Floats:
+def _farthest(patches: Integers, columns: int) -> Floats:
     """The column and row of two patches, in rising order, that are as far apart as any, to 1 part in 10,000."""
     row, column = np.divmod(patches, columns)
     turns = np.diff(row, prepend=-1, append=-1) != 0
@@ -79,7 +79,7 @@ def _farthest(patches: Indices, columns: int) -> Floats:
     angles = np.linspace(0, np.pi, 128, endpoint=False)
     along = points[:, :1] * np.cos(angles) + points[:, 1:] * np.sin(angles)
     shadow = along[:, np.ptp(along, axis=0).argmax()]
-    return points[[shadow.argmin(), shadow.argmax()]]
+    return np.array([points[shadow.argmin()], points[shadow.argmax()]])
 
 
 @inline

@@ -1,0 +1,146 @@
+"""The paper's tables beside ours, and what the intervals say of its claims."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import mdpkit.api as mk
+from mdpkit.display.chases import chase_animation
+from mdpkit.pages import Facts, Figure, Heading, Page, Part, Table, palette
+from mdpkit.studies.pursuit import methods
+from mdpkit.studies.pursuit.methods import MINUTES, MODEL, Q_LEARNING, decisions
+from mdpkit.worlds import Pursuit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PAPER_MINUTES = (30, 60, 90, 120)
+PAPER_SECONDS = {MODEL: (24.2, 23.9, 23.3, 23.2), Q_LEARNING: (58.6, 50.5, 47.3, 35.2)}
+PAPER_SHARES = {
+    "same": (0.099, 0.141, 0.157, 0.165),
+    "different": (0.107, 0.132, 0.149, 0.165),
+    "unvisited": (0.794, 0.727, 0.694, 0.67),
+}
+_COLUMNS = [f"{minutes} min" for minutes in MINUTES]
+
+
+def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **physics: Any) -> Page:
+    """`maze` is a map on which to run, in the place of the paper's two arenas."""
+    arenas = {"open arena": {}, "obstacles": {"obstacles": True}} if maze is None else {"map": {"arena": maze}}
+    parts: list[Part] = [
+        "Is it better to build a model of a pursuit and solve it, or to learn by trial? The paper ran each method 10 "
+        f"times in Player/Stage. Here each has {seeds} seeds, and each policy {methods.TEST_CHASES} fresh chases. "
+        "Brackets hold 95% intervals over the seeds.",
+        "The states, actions, rewards and discount are the paper's. The arenas, speeds, thresholds, learning rate and "
+        "the guide, which is half random and half a hand controller, are our own. So a match with one of the paper's "
+        "figures proves nothing, and the paper does not say which arena its figures are for.",
+    ]
+    for name, arena in arenas.items():
+        world = Pursuit(**arena, **physics)
+        result = methods.race(world, seeds)
+        late = partial(mk.learn, world, methods.BEYOND, steps=decisions(world, 10), seed=0)
+        parts += [
+            Heading(name.capitalize()),
+            Facts(list(_verdicts(result))),
+            _seconds(name, result, world),
+            Figure(f"Learning curves: {name}", partial(_draw_curves, result), size=(9.0, 4.2)),
+            _agreement(name, result),
+            chase_animation(f"Chases after 10 minutes of sweeping with back-off: {name}", world, late),
+        ]
+    return Page("Pursuit: modelling against learning", parts, {"seeds": seeds, "test_chases": methods.TEST_CHASES})
+
+
+def _ours(result: mk.Comparison, name: str, figure: str | None = None) -> list[mk.Interval]:
+    return [result.mean(name, figure, at=steps) for steps in result.checkpoints]
+
+
+def _published(figures: tuple[float, ...]) -> list[float | None]:
+    return list(map(dict(zip(PAPER_MINUTES, figures, strict=True)).get, MINUTES))
+
+
+def _seconds(arena: str, result: mk.Comparison, world: Pursuit) -> Table:
+    papers = {"Paper: value iteration": PAPER_SECONDS[MODEL], "Paper: Q-learning": PAPER_SECONDS[Q_LEARNING]}
+    rows: list[list[Any]] = [[label, *_published(figures)] for label, figures in papers.items()]
+    rows += [[name, *_ours(result, name)] for name in result.names]
+    note = f"The paper's Table 3. A chase that is cut counts as {world.physics.time_limit:g} s."
+    return Table(f"Seconds to capture: {arena}", ["method", *_COLUMNS], rows, note, list(papers), ".1f")
+
+
+def _agreement(arena: str, result: mk.Comparison) -> Table:
+    papers = {f"Paper: {figure}": shares for figure, shares in PAPER_SHARES.items()}
+    rows: list[list[Any]] = [[label, *_published(shares)] for label, shares in papers.items()]
+    rows += [[figure.capitalize(), *_ours(result, MODEL, figure)] for figure in PAPER_SHARES]
+    note = (
+        "The paper's Table 2: Q-learning's action against guided value iteration's, as shares of the 121 states. "
+        "A state is unvisited if either method never acted in it, as in the 21 that include a capture."
+    )
+    return Table(f"Agreement of the policies: {arena}", ["states", *_COLUMNS], rows, note, list(papers), ".1%")
+
+
+def _verdicts(result: mk.Comparison) -> Iterator[tuple[str, str]]:
+    steps = dict(zip(MINUTES, result.checkpoints, strict=True))
+
+    def lead(first: str, second: str, minutes: int) -> mk.Interval:
+        return result.difference(second, first, at=steps[minutes])
+
+    def change(name: str, since: int) -> mk.Interval:
+        figures = result.figures(name)
+        return mk.paired_difference(figures[:, MINUTES.index(since)], figures[:, -1])
+
+    leads = [lead(MODEL, Q_LEARNING, minutes) for minutes in PAPER_MINUTES]
+    yield "Modelling beats Q-learning", f"{_verdict(leads)} It leads by {_span(leads)}."
+    gaps = [slow - fast for fast, slow in zip(*PAPER_SECONDS.values(), strict=True)]
+    inside = sum(ours.low <= gap <= ours.high for ours, gap in zip(leads, gaps, strict=True))
+    yield (
+        "By the paper's margins",
+        f"{inside} of its 4 margins, {min(gaps):.0f} to {max(gaps):.0f} s, fit our intervals.",
+    )
+    for label, first, second in [
+        ("Also on the guided data", MODEL, methods.Q_ON_GUIDED),
+        ("Also on Q-learning's data", methods.MODEL_ON_Q, Q_LEARNING),
+        ("Also with uniform exploration", methods.UNGUIDED, Q_LEARNING),
+    ]:
+        leads = [lead(first, second, minutes) for minutes in PAPER_MINUTES]
+        yield label, f"{_verdict(leads)} It leads by {_span(leads)}."
+    gain = change(Q_LEARNING, 30)
+    yield "Q-learning goes on improving", f"{_verdict([gain])} From 30 to 120 minutes it gains {_shown(gain)}."
+    gain = change(MODEL, 1)  # the paper's model took about 30 s after a minute
+    verdict = "Holds." if gain.high <= 7 else "Does not hold." if gain.low > 7 else "Not settled."
+    yield "A minute's model is nearly enough", f"{verdict} It has {_shown(gain)} still to gain; the paper's had 7 s."
+
+
+def _verdict(leads: list[mk.Interval]) -> str:
+    if all(lead.low > 0 for lead in leads):
+        return "Holds."
+    if any(lead.high < 0 for lead in leads):
+        return "Does not hold."
+    return "Holds in part." if any(lead.low > 0 for lead in leads) else "Not shown."
+
+
+def _shown(seconds: mk.Interval) -> str:
+    return f"{seconds.estimate:.1f} s [{seconds.low:.1f}, {seconds.high:.1f}]"
+
+
+def _span(leads: list[mk.Interval]) -> str:
+    return f"{_shown(leads[0])} at 30 minutes and {_shown(leads[-1])} at 120"
+
+
+def _draw_curves(result: mk.Comparison, ax: Axes) -> None:
+    for position, name in enumerate(result.of_kind("agent")):
+        mean, low, high = zip(*_ours(result, name), strict=True)
+        style = palette.series(position)
+        ax.plot(MINUTES, mean, label=name, **style)
+        ax.fill_between(MINUTES, low, high, color=style["color"], alpha=0.15, linewidth=0)
+    for name, dashes in ((methods.RANDOM, ":"), (methods.HAND, "-")):
+        ax.axhline(result.mean(name).estimate, color=palette.GREY, linestyle=dashes, linewidth=1, label=name)
+    for position, (name, figures) in enumerate(PAPER_SECONDS.items()):
+        colour, label = palette.series(position)["color"], f"Paper: {name.partition(',')[0]}"
+        ax.plot(PAPER_MINUTES, figures, "o", color=colour, markerfacecolor="white", label=label)
+    ax.set(xscale="log", ylim=(0, None))
+    ax.set_xticks(MINUTES, map(str, MINUTES))
+    ax.minorticks_off()
+    palette.tidy(ax, "minutes of experience", "seconds to capture")
+    palette.key(ax)

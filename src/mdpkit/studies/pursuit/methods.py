@@ -1,0 +1,67 @@
+"""The paper's two methods, the controls that it lacks, and how each is scored."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import mdpkit.api as mk
+from mdpkit.worlds import Pursuit
+
+MINUTES = (1, 2, 5, 10, 30, 60, 90, 120)
+TEST_CHASES = 20  # for each seed, method and checkpoint
+
+MODEL, Q_LEARNING = "Value iteration, guided", "Q-learning"
+Q_ON_GUIDED, MODEL_ON_Q = "Q-learning on the guided data", "Value iteration on Q-learning's data"
+UNGUIDED, SWEEPING, BACKING_OFF = "Value iteration, uniform", "Prioritized sweeping", "Sweeping with back-off"
+RANDOM, HAND = "Random", "Hand controller"
+
+WATKINS = mk.QLearning(alpha=0.1, epsilon=0.1)
+BEYOND = mk.PrioritizedSweeping(groups=lambda state: state[1], borrow=25, hold=12, optimism=3)
+
+
+def race(world: Pursuit, seeds: int) -> mk.Comparison:
+    """Contenders with the same agent, teacher and seed have the very same experience."""
+    hand = world.hand_controller
+    guide = np.array([[0.1 + 0.5 * (action == hand[state]) for action in world.actions] for state in world.states])
+    guided: dict[str, Any] = {"teacher": guide, "taught_episodes": 10**9}
+    modelling: dict[str, Any] = {"keep_experience": True, "then": plan}
+    contenders = {
+        MODEL: mk.Contender(WATKINS, **guided, **modelling, score=seconds_and_agreement),
+        Q_LEARNING: WATKINS,
+        Q_ON_GUIDED: mk.Contender(WATKINS, **guided),
+        MODEL_ON_Q: mk.Contender(WATKINS, **modelling),
+        UNGUIDED: mk.Contender(mk.QLearning(alpha=0.1, epsilon=1), **modelling),
+        SWEEPING: mk.PrioritizedSweeping(),
+        BACKING_OFF: BEYOND,
+        HAND: hand,
+        RANDOM: "random",
+    }
+    steps = [decisions(world, minutes) for minutes in MINUTES]
+    return mk.compare(world, contenders, steps=steps, seeds=seeds, score=seconds, minimize=True)
+
+
+def decisions(world: Pursuit, minutes: float) -> int:
+    return round(60 * minutes / world.physics.decision_time)
+
+
+def plan(run: mk.Run) -> mk.Solution:
+    return mk.solve(mk.estimate(run), mk.ValueIteration(), tolerance=1e-4)
+
+
+def seconds(at: Any) -> dict[str, float]:
+    world, policy = at.world, at.policy
+    if isinstance(policy, mk.Solution):  # in a state that it knows nothing of, it takes the first action, as a run does
+        known = dict(zip(policy.mdp.states, policy.policy.clip(0), strict=True))
+        policy = np.array([known.get(state, 0) for state in world.states])
+    chases = mk.simulate(world, policy, episodes=TEST_CHASES, seed=at.seed)
+    return {"capture": float(chases.lengths.mean()) * world.physics.decision_time}
+
+
+def seconds_and_agreement(at: Any) -> dict[str, float]:
+    """Also the shares of all states in which Q-learning, after as long on its own, acts as the model says."""
+    rival, n_states = mk.learn(at.world, WATKINS, steps=at.run.steps, seed=at.run.seed), len(at.world.states)
+    same, different, _ = mk.agreement(at.policy, rival)
+    counts = {"same": same, "different": different, "unvisited": n_states - same - different}
+    return seconds(at) | {name: count / n_states for name, count in counts.items()}
