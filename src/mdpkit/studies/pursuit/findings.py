@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PAPER_MINUTES = (30, 60, 90, 120)
-PAPER_SECONDS = {MODEL: (24.2, 23.9, 23.3, 23.2), Q_LEARNING: (58.6, 50.5, 47.3, 35.2)}
+PAPER_SECONDS = {"value iteration": (24.2, 23.9, 23.3, 23.2), "Q-learning": (58.6, 50.5, 47.3, 35.2)}
 PAPER_SHARES = {
     "same": (0.099, 0.141, 0.157, 0.165),
     "different": (0.107, 0.132, 0.149, 0.165),
     "unvisited": (0.794, 0.727, 0.694, 0.67),
 }
-_COLUMNS = [f"{minutes} min" for minutes in MINUTES]
+_Rows = Mapping[str, Sequence[Any]]
 
 
 def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **physics: Any) -> Page:
@@ -33,7 +33,7 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **phy
     parts: list[Part] = [
         "Is it better to build a model of a pursuit and solve it, or to learn by trial? The paper ran each method 10 "
         f"times in Player/Stage. Here each has {seeds} seeds, and each policy {methods.TEST_CHASES} fresh chases. "
-        "Brackets hold 95% intervals over the seeds.",
+        "Ranges are 95% intervals over the seeds.",
         "The states, actions, rewards and discount are the paper's. The arenas, speeds, thresholds, learning rate and "
         "the guide, which is half random and half a hand controller, are our own. So a match with one of the paper's "
         "figures proves nothing, and the paper does not say which arena its figures are for.",
@@ -41,43 +41,43 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **phy
     for name, arena in arenas.items():
         world = Pursuit(**arena, **physics)
         result = methods.race(world, seeds)
+        seconds = {method: _ours(result, method) for method in result.names}
+        shares = {figure: _ours(result, MODEL, figure) for figure in PAPER_SHARES}
         late = partial(mk.learn, world, methods.BEYOND, steps=decisions(world, 10), seed=0)
         parts += [
             Heading(name.capitalize()),
             Facts(list(_verdicts(result))),
-            _seconds(name, result, world),
             Figure(f"Learning curves: {name}", partial(_draw_curves, result), size=(9.0, 4.2)),
-            _agreement(name, result),
+            *_tables(name, seconds, shares, world.physics.time_limit),
             chase_animation(f"Chases after 10 minutes of sweeping with back-off: {name}", world, late),
         ]
-    return Page("Pursuit: modelling against learning", parts, {"seeds": seeds, "test_chases": methods.TEST_CHASES})
+    settings = {"seeds": seeds, "test_chases": methods.TEST_CHASES, "back_off": repr(methods.BEYOND)}
+    return Page("Pursuit: modelling against learning", parts, settings)
 
 
 def _ours(result: mk.Comparison, name: str, figure: str | None = None) -> list[mk.Interval]:
     return [result.mean(name, figure, at=steps) for steps in result.checkpoints]
 
 
-def _published(figures: tuple[float, ...]) -> list[float | None]:
-    return list(map(dict(zip(PAPER_MINUTES, figures, strict=True)).get, MINUTES))
+def _table(title: str, rows: _Rows, published: _Rows, minutes: tuple[int, ...], note: str, style: str) -> Table:
+    """`rows` hold a figure for every checkpoint, and `published` one for each of `minutes`."""
+    cells = [[label, *(figures[MINUTES.index(at)] for at in minutes)] for label, figures in rows.items()]
+    papers = [[f"Paper: {label}", *figures] for label, figures in published.items()]
+    columns = ["after", *(f"{at} min" for at in minutes)]
+    return Table(title, columns, papers + cells, note, [row[0] for row in papers], style)
 
 
-def _seconds(arena: str, result: mk.Comparison, world: Pursuit) -> Table:
-    papers = {"Paper: value iteration": PAPER_SECONDS[MODEL], "Paper: Q-learning": PAPER_SECONDS[Q_LEARNING]}
-    rows: list[list[Any]] = [[label, *_published(figures)] for label, figures in papers.items()]
-    rows += [[name, *_ours(result, name)] for name in result.names]
-    note = f"The paper's Table 3. A chase that is cut counts as {world.physics.time_limit:g} s."
-    return Table(f"Seconds to capture: {arena}", ["method", *_COLUMNS], rows, note, list(papers), ".1f")
-
-
-def _agreement(arena: str, result: mk.Comparison) -> Table:
-    papers = {f"Paper: {figure}": shares for figure, shares in PAPER_SHARES.items()}
-    rows: list[list[Any]] = [[label, *_published(shares)] for label, shares in papers.items()]
-    rows += [[figure.capitalize(), *_ours(result, MODEL, figure)] for figure in PAPER_SHARES]
+def _tables(arena: str, seconds: _Rows, shares: _Rows, limit: float) -> Iterator[Table]:
+    early = MINUTES[: -len(PAPER_MINUTES)]
+    note = f"The paper's Table 3. A chase that is cut counts as {limit:g} s."
+    yield _table(f"Seconds to capture: {arena}", seconds, PAPER_SECONDS, PAPER_MINUTES, note, ".1f")
+    yield _table(f"Seconds to capture, early on: {arena}", seconds, {}, early, "", ".1f")
     note = (
         "The paper's Table 2: Q-learning's action against guided value iteration's, as shares of the 121 states. "
         "A state is unvisited if either method never acted in it, as in the 21 that include a capture."
     )
-    return Table(f"Agreement of the policies: {arena}", ["states", *_COLUMNS], rows, note, list(papers), ".1%")
+    yield _table(f"Agreement of the policies: {arena}", shares, PAPER_SHARES, PAPER_MINUTES, note, ".1%")
+    yield _table(f"Agreement, early on: {arena}", shares, {}, early, "", ".1%")
 
 
 def _verdicts(result: mk.Comparison) -> Iterator[tuple[str, str]]:
@@ -91,7 +91,7 @@ def _verdicts(result: mk.Comparison) -> Iterator[tuple[str, str]]:
         return mk.paired_difference(figures[:, MINUTES.index(since)], figures[:, -1])
 
     leads = [lead(MODEL, Q_LEARNING, minutes) for minutes in PAPER_MINUTES]
-    yield "Modelling beats Q-learning", f"{_verdict(leads)} It leads by {_span(leads)}."
+    yield "Modelling beats Q-learning", f"{_verdict(leads)} Its lead is {_span(leads)}."
     gaps = [slow - fast for fast, slow in zip(*PAPER_SECONDS.values(), strict=True)]
     inside = sum(ours.low <= gap <= ours.high for ours, gap in zip(leads, gaps, strict=True))
     yield (
@@ -104,7 +104,7 @@ def _verdicts(result: mk.Comparison) -> Iterator[tuple[str, str]]:
         ("Also with uniform exploration", methods.UNGUIDED, Q_LEARNING),
     ]:
         leads = [lead(first, second, minutes) for minutes in PAPER_MINUTES]
-        yield label, f"{_verdict(leads)} It leads by {_span(leads)}."
+        yield label, f"{_verdict(leads)} Its lead is {_span(leads)}."
     gain = change(Q_LEARNING, 30)
     yield "Q-learning goes on improving", f"{_verdict([gain])} From 30 to 120 minutes it gains {_shown(gain)}."
     gain = change(MODEL, 1)  # the paper's model took about 30 s after a minute
@@ -121,7 +121,7 @@ def _verdict(leads: list[mk.Interval]) -> str:
 
 
 def _shown(seconds: mk.Interval) -> str:
-    return f"{seconds.estimate:.1f} s [{seconds.low:.1f}, {seconds.high:.1f}]"
+    return f"{seconds.estimate:.1f} s ({seconds.low:.1f} to {seconds.high:.1f})"
 
 
 def _span(leads: list[mk.Interval]) -> str:
@@ -137,7 +137,7 @@ def _draw_curves(result: mk.Comparison, ax: Axes) -> None:
     for name, dashes in ((methods.RANDOM, ":"), (methods.HAND, "-")):
         ax.axhline(result.mean(name).estimate, color=palette.GREY, linestyle=dashes, linewidth=1, label=name)
     for position, (name, figures) in enumerate(PAPER_SECONDS.items()):
-        colour, label = palette.series(position)["color"], f"Paper: {name.partition(',')[0]}"
+        colour, label = palette.series(position)["color"], f"Paper: {name}"
         ax.plot(PAPER_MINUTES, figures, "o", color=colour, markerfacecolor="white", label=label)
     ax.set(xscale="log", ylim=(0, None))
     ax.set_xticks(MINUTES, map(str, MINUTES))

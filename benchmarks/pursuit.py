@@ -1,0 +1,58 @@
+"""How fast the pursuit runs, in the paper's arenas and on large maps.
+
+    python benchmarks/pursuit.py [MAP ...]
+
+Each figure is the best of three runs, in processor time on one core, once compiled. A tick moves both robots.
+"""
+
+import sys
+import time
+
+import numpy as np
+
+import mdpkit as mk
+from mdpkit.studies.pursuit.methods import BEYOND, WATKINS
+
+NOISE = {"distance_noise": 0.05, "bearing_noise": 2, "sonar_noise": 0.02, "speed_noise": 0.1, "turn_noise": 3}
+
+
+def warehouse(cells, resolution):
+    """Rows of shelves, 1 m by 6 m, with aisles of 3 m."""
+    y, x = np.ogrid[: cells * resolution : resolution, : cells * resolution : resolution]
+    free = ~((x % 4 > 3) & (y % 9 > 3))
+    return mk.Grid(np.where(free, 0, 100).astype(np.int8), free, resolution=resolution)
+
+
+def million_ticks_a_second(world, agent, steps):
+    mk.learn(world, agent, steps=10_000, seed=0)
+    rates = []
+    for seed in range(3):
+        began = time.process_time()
+        run = mk.learn(world, agent, steps=steps, seed=seed)
+        took, ticks = time.process_time() - began, world.physics.ticks_per_decision
+        rates.append((steps * ticks - run.terminated.sum() * (ticks - 1)) / took)  # a capture may cut a decision short
+    return max(rates) / 1e6
+
+
+def main():
+    arenas = {
+        "open": {},
+        "obstacles": {"obstacles": True},
+        "obstacles, with noise": {"obstacles": True, **NOISE},
+        "1,000 x 1,000 cells of 5 cm": {"arena": warehouse(1000, 0.05)},
+        "4,000 x 4,000 cells of 1 cm": {"arena": warehouse(4000, 0.01)},
+    } | {path: {"arena": mk.Grid.read(path)} for path in sys.argv[1:]}
+    agents = {"Q-learning": (WATKINS, 300_000), "sweeping": (mk.PrioritizedSweeping(), 50_000)}
+    agents["back-off"] = BEYOND, 50_000
+    mk.worlds.Pursuit()
+    print("Million ticks a second while learning")
+    for name, settings in arenas.items():
+        began = time.process_time()
+        world = mk.worlds.Pursuit(**settings)
+        built = time.process_time() - began
+        rates = (f"{agent} {million_ticks_a_second(world, *how):.1f}" for agent, how in agents.items())
+        print(f"  {name}, built in {built:.2f} s: {', '.join(rates)}")
+
+
+if __name__ == "__main__":
+    main()
