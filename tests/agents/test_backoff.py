@@ -30,6 +30,20 @@ def test_a_state_never_met_acts_as_its_group():
     assert live.act("b") == "stay"
 
 
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        {("a", "go"): 0, ("b", "stay"): 0},
+        np.array([[0, 1], [2, 0], [3, 4], [5, 6]]),
+        lambda *pair: pair in [("a", "go"), ("b", "stay")] or pair,
+    ],
+)
+def test_pairs_with_different_actions_can_be_alike(pairs, tmp_path):
+    live = shown(mk.PrioritizedSweeping(pair_groups=pairs), [("a", "go", -2, "end"), ("a", "stay", -1, "end")])
+    mk.save(live, tmp_path / "live.npz")
+    assert live.q[1].tolist() == mk.load(tmp_path / "live.npz").q[1].tolist() == [-np.inf, -2]
+
+
 def test_groups_of_one_change_no_value():
     steps = [("a", "go", 1, "b"), ("b", "go", 2, "a"), ("b", "go", 0, "end"), ("a", "stay", 0.5, "a")] * 5
     alone = shown(mk.PrioritizedSweeping(threshold=0, backups=200), steps)
@@ -77,6 +91,9 @@ def test_an_action_is_held_while_the_state_stays(groups):
         ({"groups": "abc"}, "Give a function"),
         ({"groups": {5: 0}}, "no state 5"),
         ({"groups": lambda state: [state]}, "a group is named"),
+        ({"pair_groups": [0, 1, 2]}, "one for each of the 6"),
+        ({"pair_groups": {0: 1}}, "a state and an action"),
+        ({"groups": {}, "pair_groups": {}}, "not both"),
         ({"borrow": 0}, "borrow must"),
         ({"hold": 0}, "hold must"),
     ],

@@ -1,14 +1,13 @@
 """Backing off from states to groups of states, as language models back off from long contexts to short ones.
 
-Each group has a pool for each action, which counts the steps of all its members. A pool is one more state of the
-counted model, with a single action. A pair starts with `borrow` tries that lead to its pool for nothing, so it is
+Pairs of state and action that are alike share a pool, which counts the steps of them all. A pool is one more state of
+the counted model, with a single action. A pair starts with `borrow` tries that lead to its pool for nothing, so it is
 worth what the pool is until its own tries outweigh them. One sweeper plans over states and pools alike.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,14 +19,12 @@ from mdpkit.agents.table import Table, choose, visit
 from mdpkit.agents.tally import doubled
 from mdpkit.foundations.arrays import Floats, Mask
 from mdpkit.foundations.compiling import inline
-from mdpkit.foundations.errors import ModelError
-from mdpkit.model.names import Names
 
 
 class Borrower(NamedTuple):
     table: Table  # a row of q is copied from the sweeper's when its state is met
     sweeper: Sweeper
-    first_pool: NDArray[np.int64]  # by state. The pools of the other actions follow it.
+    pools: NDArray[np.int64]  # [state, action]
     borrow: float
 
     def begin(self, moment: Moment) -> int:
@@ -37,7 +34,7 @@ class Borrower(NamedTuple):
 
     def observe(self, taken: Transition, moment: Moment) -> int:
         sweeper, state, action = self.sweeper, taken.state, taken.action
-        counts, pool = sweeper.counts, self.first_pool[state] + action
+        counts, pool = sweeper.counts, self.pools[state, action]
         visit(self.table, taken)
         borrowed = self.borrow if taken.stirred else 0.0  # these tries did not stand still, as all its own have
         counts.tries[state, action] -= borrowed
@@ -67,7 +64,7 @@ def _meet(own: Borrower, state: int) -> None:
     for action in range(own.table.q.shape[1]):
         sweeper.table.allowed[state, action] = own.table.allowed[state, action]
     for action in range(own.table.q.shape[1]):
-        pool = own.first_pool[state] + action
+        pool = own.pools[state, action]
         if counts.tries[state, action] == own.table.visits[state, action] and counts.tries[pool, 0] > 0:
             count(counts, _step(state, action, 0.0, 1.0), pool, own.borrow)
             replan(sweeper, state, action, 1)
@@ -86,44 +83,11 @@ def with_more_room(own: Borrower) -> Borrower:
     while _is_full(own):
         counts = own.sweeper.counts
         larger = {name: doubled(getattr(counts, name)) for name in ("pairs", "links", "weights")}
-        own = own._replace(sweeper=own.sweeper._replace(counts=counts._replace(**larger)))  # type: ignore[arg-type]
+        own = own._replace(sweeper=own.sweeper._replace(counts=counts._replace(**larger)))
     return own
 
 
 def blended(own: Borrower) -> tuple[Floats, Mask]:
     """The plain action values, in which a pair that was never tried has its pool's, and where there is any value."""
-    q, tries = own.sweeper.plain_q, own.sweeper.counts.tries
-    pools = own.first_pool[:, None] + np.arange(q.shape[1])
+    q, tries, pools = own.sweeper.plain_q, own.sweeper.counts.tries, own.pools
     return np.where(own.table.visits > 0, q[: len(pools)], q[pools, 0]), tries[pools, 0] > 0
-
-
-def checked_groups(groups: Any) -> Any:
-    """What the user gave, in a form that the user cannot change: a function, a dict, or numbers from 0 by position."""
-    if groups is None or callable(groups):
-        return groups
-    if isinstance(groups, Mapping) or (hasattr(groups, "to_dict") and np.ndim(groups) == 1):
-        return dict(groups.items())
-    if not (isinstance(groups, list | tuple | range) or (isinstance(groups, np.ndarray) and groups.ndim == 1)):
-        raise ModelError(
-            f"groups= is {groups!r:.60}. Give a function or a dict from each state to its group, or a list by position."
-        )
-    numbers: dict[Any, int] = {}
-    try:
-        labels = groups.tolist() if isinstance(groups, np.ndarray) else groups
-        return tuple(numbers.setdefault(label, len(numbers)) for label in labels)
-    except TypeError as error:
-        raise ModelError(f"a group is named by a number, a string or a tuple, but groups= gave an {error}.") from None
-
-
-def groups_by_position(groups: Any, states: Names) -> Any:
-    """The name of each state's group. A state that a dict leaves out is a group of its own."""
-    if callable(groups):
-        return [groups(state) for state in states]
-    if isinstance(groups, Mapping):
-        labels = [object() for _ in range(len(states))]
-        for state, label in groups.items():
-            labels[states.index(state)] = label
-        return labels
-    if len(groups) != len(states):
-        raise ModelError(f"groups= has {len(groups):,} entries. Give one for each of the {len(states):,} states.")
-    return groups

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from mdpkit.agents.agent import MOST_PAIRS, Agent, Task
-from mdpkit.agents.backoff import Borrower, blended, checked_groups, groups_by_position, with_more_room
+from mdpkit.agents.backoff import Borrower, blended, with_more_room
 from mdpkit.agents.counts import check_counts, new_counts, with_room
+from mdpkit.agents.groups import by_position, checked_groups
 from mdpkit.agents.hope import HOPE, HopefulAgent, without_untried
 from mdpkit.agents.live import Live
 from mdpkit.agents.queue import check_queue, new_queue
@@ -26,8 +27,9 @@ class PrioritizedSweeping(HopefulAgent):
 
     The first choice when steps are dear. Changes below `threshold` of a value wait until the state is visited.
     `groups` says which states are alike: a function or dict from a state to its group, or a list by position. Each
-    state then counts its group's experience as `borrow` tries of its own. While exploring, an action is kept for up
-    to `hold` steps if the state stays the same, which helps where a state covers many situations.
+    state then counts its group's experience as `borrow` tries of its own. `pair_groups` does so for a state and an
+    action, which can express a symmetry. While exploring, an action is kept for up to `hold` steps if the state stays
+    the same, which helps where a state covers many situations.
 
     >>> import mdpkit as mk
     >>> cliff = mk.from_gymnasium("CliffWalking-v1")
@@ -38,6 +40,7 @@ class PrioritizedSweeping(HopefulAgent):
     backups: int = 20
     threshold: float = 1e-4
     groups: Any = None
+    pair_groups: Any = None
     borrow: float = 10.0
     hold: int = 1
 
@@ -47,26 +50,34 @@ class PrioritizedSweeping(HopefulAgent):
         check_number(self.threshold, "threshold", 0, 1)
         check_number(self.borrow, "borrow", 1e-3, 1e9)
         check_whole(self.hold, "hold", 1)
-        object.__setattr__(self, "groups", checked_groups(self.groups))
+        if self.groups is not None and self.pair_groups is not None:
+            raise ModelError("give groups= for states or pair_groups= for pairs of state and action, not both.")
+        for name in ("groups", "pair_groups"):
+            object.__setattr__(self, name, checked_groups(getattr(self, name), name))
 
-    def fresh(self, states: Any, *others: Any, **named: Any) -> Live:
+    def fresh(self, states: Any, actions: Any, *others: Any, **named: Any) -> Live:
         """A run keeps its groups as numbers, so that it can be saved without any code."""
-        if self.groups is None:
-            return super().fresh(states, *others, **named)
-        settled = replace(self, groups=groups_by_position(self.groups, names_of(states, "state")))
-        return Agent.fresh(settled, states, *others, **named)
+        agent = self
+        if self.groups is not None:
+            agent = replace(self, groups=by_position(self.groups, names_of(states, "state")))
+        elif self.pair_groups is not None:
+            names = names_of(states, "state"), names_of(actions, "action")
+            agent = replace(self, pair_groups=by_position(self.pair_groups, *names))
+        return Agent.fresh(agent, states, actions, *others, **named)
 
     def learner(self, task: Task) -> Sweeper | Borrower:
-        if self.groups is None:
+        n, width = task.n_states, task.n_actions
+        if self.groups is not None:
+            pools = np.array(self.groups, np.int64)[:, None] * width + np.arange(width)
+        elif self.pair_groups is not None:
+            pools = np.array(self.pair_groups, np.int64).reshape(n, width)
+        else:
             return self._sweeper(task)
-        group = np.array(self.groups, np.int64)
-        n_nodes = task.n_states + (int(group.max()) + 1) * task.n_actions
-        if n_nodes * task.n_actions > MOST_PAIRS:
-            raise ModelError(f"{group.max() + 1:,} groups are too many for {task.n_actions:,} actions. Use fewer.")
+        if (n_nodes := n + int(pools.max()) + 1) * width > MOST_PAIRS:
+            raise ModelError(f"there are too many groups for a table with {width:,} actions. Use fewer.")
         sweeper = self._sweeper(task._replace(n_states=n_nodes))
-        sweeper.table.allowed[task.n_states :, 1:] = False
-        table = self.table(task, sweeper.table.q[: task.n_states].copy())
-        return Borrower(table, sweeper, read_only(task.n_states + group * task.n_actions), float(self.borrow))
+        sweeper.table.allowed[n:, 1:] = False
+        return Borrower(self.table(task, sweeper.table.q[:n].copy()), sweeper, read_only(n + pools), float(self.borrow))
 
     def _sweeper(self, task: Task) -> Sweeper:
         n, shape, hope = task.n_states, (task.n_states, task.n_actions), self.first_hope(task)

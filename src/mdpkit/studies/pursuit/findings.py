@@ -37,6 +37,8 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **phy
         "The states, actions, rewards and discount are the paper's. The arenas, speeds, thresholds, learning rate and "
         "the guide, which is half random and half a hand controller, are our own. So a match with one of the paper's "
         "figures proves nothing, and the paper does not say which arena its figures are for.",
+        "Beyond the paper, two sweeping agents learn with no guide. One has the library's defaults. The other backs "
+        "off from a state to all those with the same present sight, or its mirror image, until it knows better.",
     ]
     for name, arena in arenas.items():
         world = Pursuit(**arena, **physics)
@@ -51,7 +53,7 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **phy
             *_tables(name, seconds, shares, world.physics.time_limit),
             chase_animation(f"Chases after 10 minutes of sweeping with back-off: {name}", world, late),
         ]
-    settings = {"seeds": seeds, "test_chases": methods.TEST_CHASES, "back_off": repr(methods.BEYOND)}
+    settings = {"seeds": seeds, "test_chases": methods.TEST_CHASES}
     return Page("Pursuit: modelling against learning", parts, settings)
 
 

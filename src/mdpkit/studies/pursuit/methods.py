@@ -17,8 +17,19 @@ Q_ON_GUIDED, MODEL_ON_Q = "Q-learning on the guided data", "Value iteration on Q
 UNGUIDED, SWEEPING, BACKING_OFF = "Value iteration, uniform", "Prioritized sweeping", "Sweeping with back-off"
 RANDOM, HAND = "Random", "Hand controller"
 
+_MIRROR = {"left": "right", "right": "left"}
 WATKINS = mk.QLearning(alpha=0.1, epsilon=0.1)
-BEYOND = mk.PrioritizedSweeping(groups=lambda state: state[1], borrow=25, hold=12, optimism=3)
+
+
+def alike(state: tuple[str, str], action: str) -> tuple[str, str]:
+    """Forget the earlier sight, and take an evader on the right as the mirror image of one on the left."""
+    sight = state[1]
+    if sight.endswith("right"):
+        return sight.replace("right", "left"), " ".join(_MIRROR.get(word, word) for word in action.split())
+    return sight, action
+
+
+BEYOND = mk.PrioritizedSweeping(pair_groups=alike, borrow=100, hold=12, optimism=1.2, epsilon=0.15, backups=4)
 
 
 def race(world: Pursuit, seeds: int) -> mk.Comparison:

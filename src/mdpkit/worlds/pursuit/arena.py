@@ -19,17 +19,17 @@ class Arena(NamedTuple):
     """Arrays go by row from the bottom, and by column. The outer edge is a wall, so no ray leaves them."""
 
     sides: NDArray[np.uint8]  # the cell's sides that are walls, and whether it is SOLID
-    gap: NDArray[np.uint8]  # king's moves to the nearest cell with a wall, which lets rays leap over open floor
+    gap: NDArray[np.uint8]  # king's moves to the nearest cell that touches a wall, which lets rays leap over open floor
     resolution: float
 
 
 def square_room(size: float, obstacles: bool) -> Grid:
     """The paper's arenas: empty, or with two squares on the diagonal."""
-    free = np.ones((40, 40), bool)
+    free = np.ones((80, 80), bool)
     if obstacles:
-        free[10:16, 10:16] = free[24:30, 24:30] = False
+        free[20:32, 20:32] = free[48:60, 48:60] = False
     free = free[::-1].copy()
-    return Grid(np.where(free, FREE, WALL).astype(np.int8), free, resolution=size / 40, origin=(0.0, 0.0, 0.0))
+    return Grid(np.where(free, FREE, WALL).astype(np.int8), free, resolution=size / 80, origin=(0.0, 0.0, 0.0))
 
 
 def floor_of(grid: Grid) -> Mask:
@@ -50,7 +50,10 @@ def arena_of(grid: Grid) -> Arena:
     walls = {EAST: upright[:, 1:], WEST: upright[:, :-1], NORTH: level[:-1], SOUTH: level[1:], SOLID: solid}
     for side, is_wall in walls.items():
         sides |= is_wall[::-1] * np.uint8(side)
-    gap = np.minimum(ndimage.distance_transform_cdt(sides == 0), 255).astype(np.uint8)
+    posts = np.pad(upright, ((1, 0), (0, 0))) | np.pad(upright, ((0, 1), (0, 0)))  # the corners that a wall reaches
+    posts |= np.pad(level, ((0, 0), (1, 0))) | np.pad(level, ((0, 0), (0, 1)))
+    touched = posts[1:, 1:] | posts[1:, :-1] | posts[:-1, 1:] | posts[:-1, :-1]
+    gap = np.minimum(ndimage.distance_transform_cdt(~touched[::-1]), 255).astype(np.uint8, order="C")
     return Arena(read_only(sides), read_only(gap), grid.resolution)
 
 
@@ -66,9 +69,9 @@ def _gap(arena: Arena, row: int, column: int) -> int:
 
 @inline
 def elbow_room(arena: Arena, x: float, y: float) -> float:
-    """No wall is nearer than this."""
+    """No wall is nearer than this, along either axis."""
     (rows, columns), scale = arena.gap.shape, 1.0 / arena.resolution
-    return max(_gap(arena, _cell(y * scale, rows), _cell(x * scale, columns)) - 1, 0) * arena.resolution
+    return _gap(arena, _cell(y * scale, rows), _cell(x * scale, columns)) * arena.resolution
 
 
 @inline
@@ -80,7 +83,7 @@ def cast(arena: Arena, x: float, y: float, east: float, north: float, reach: flo
     across, up = 1 if east > 0 else -1, 1 if north > 0 else -1
     per_column, per_row = 1.0 / max(abs(east), 1e-300), 1.0 / max(abs(north), 1e-300)
     while True:
-        leap = max(_gap(arena, row, column) - 1, 0)  # this square of cells has no wall
+        leap = _gap(arena, row, column)  # no wall runs inside this square of cells
         to_side = (across * (column + 0.5 - x) + 0.5 + leap) * per_column if east != 0 else math.inf
         to_end = (up * (row + 0.5 - y) + 0.5 + leap) * per_row if north != 0 else math.inf
         gone = min(to_side, to_end)

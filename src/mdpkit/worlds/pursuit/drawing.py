@@ -42,7 +42,7 @@ def wall_pixels(arena: Arena, longest: int) -> NDArray[np.bool_]:
 
     image = spread(arena.sides & SOLID != 0) | (spread(upright) & fresh[1]) | (spread(level) & fresh[0][:, None])
     image[-1] = image[:, -1] = True
-    return np.flipud(image)
+    return np.array(image[::-1], bool)
 
 
 def picture(chase: Chase) -> NDArray[np.uint8]:
