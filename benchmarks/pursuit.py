@@ -1,8 +1,8 @@
 """How fast the pursuit runs, in the paper's arenas and on large maps.
 
-    python benchmarks/pursuit.py [MAP ...]
+    python -m benchmarks.pursuit [MAP ...]
 
-Each figure is the best of three runs, in processor time on one core, once compiled. A tick moves both robots.
+Each figure is the best of several runs on one core, once compiled. A tick moves both robots.
 """
 
 import sys
@@ -11,6 +11,7 @@ import time
 import numpy as np
 
 import mdpkit as mk
+from benchmarks.timing import fastest
 from mdpkit.studies.pursuit.methods import BEYOND, WATKINS
 
 NOISE = {"distance_noise": 0.05, "bearing_noise": 2, "sonar_noise": 0.02, "speed_noise": 0.1, "turn_noise": 3}
@@ -25,13 +26,9 @@ def warehouse(cells, resolution):
 
 def million_ticks_a_second(world, agent, steps):
     mk.learn(world, agent, steps=10_000, seed=0)
-    rates = []
-    for seed in range(3):
-        began = time.process_time()
-        run = mk.learn(world, agent, steps=steps, seed=seed)
-        took, ticks = time.process_time() - began, world.physics.ticks_per_decision
-        rates.append((steps * ticks - run.terminated.sum() * (ticks - 1)) / took)  # a capture may cut a decision short
-    return max(rates) / 1e6
+    took, run = fastest(lambda: mk.learn(world, agent, steps=steps, seed=0), patience=0.5)
+    ticks = world.physics.ticks_per_decision
+    return (steps * ticks - run.terminated.sum() * (ticks - 1)) / took / 1e6  # a capture may cut a decision short
 
 
 def main():
@@ -47,9 +44,9 @@ def main():
     mk.worlds.Pursuit()
     print("Million ticks a second while learning")
     for name, settings in arenas.items():
-        began = time.process_time()
+        began = time.perf_counter()
         world = mk.worlds.Pursuit(**settings)
-        built = time.process_time() - began
+        built = time.perf_counter() - began
         rates = (f"{agent} {million_ticks_a_second(world, *how):.1f}" for agent, how in agents.items())
         print(f"  {name}, built in {built:.2f} s: {', '.join(rates)}")
 

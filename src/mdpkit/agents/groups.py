@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.names import Names
+
+_LISTS = (list, tuple, range)
 
 
 def _numbered(labels: Iterable[Any], what: str) -> tuple[int, ...]:
@@ -25,35 +28,37 @@ def checked_groups(groups: Any, what: str) -> Any:
         return groups
     if isinstance(groups, Mapping) or (hasattr(groups, "to_dict") and np.ndim(groups) == 1):
         return dict(groups.items())
-    if isinstance(groups, np.ndarray):
-        groups = groups.ravel().tolist()
-    if not isinstance(groups, list | tuple | range):
-        raise ModelError(
-            f"{what}= is {groups!r:.60}. Give a function or a dict that names groups, or an array of them."
-        )
-    return _numbered(groups, what)
+    rows = groups.tolist() if isinstance(groups, np.ndarray) else groups
+    if isinstance(rows, _LISTS) and what == "groups":
+        return _numbered(rows, what)
+    if isinstance(rows, _LISTS) and all(isinstance(row, _LISTS) and len(row) == len(rows[0]) for row in rows):
+        numbers = iter(_numbered(chain.from_iterable(rows), what))
+        return tuple(tuple(islice(numbers, len(row))) for row in rows)
+    shape = "state" if what == "groups" else "[state, action]"
+    raise ModelError(f"{what}= is {groups!r:.60}. Give a function or a dict that names groups, or an array by {shape}.")
 
 
-def by_position(groups: Any, states: Names, actions: Names | None = None) -> Any:
-    """The group of each state or, given the actions, of each pair. What a dict leaves out is a group of its own."""
-    width = 1 if actions is None else len(actions)
+def by_state(groups: Any, states: Names) -> Any:
+    """The name of each state's group. What a dict leaves out is a group of its own."""
     if callable(groups):
-        if actions is None:
-            return [groups(state) for state in states]
-        return [groups(state, action) for state in states for action in actions]
-    if not isinstance(groups, Mapping):
-        if len(groups) != len(states) * width:
-            what, kind = ("groups", "states") if actions is None else ("pair_groups", "pairs of state and action")
-            raise ModelError(
-                f"{what}= has {len(groups):,} entries. Give one for each of the {len(states) * width:,} {kind}."
-            )
-        return groups
-    labels = [object() for _ in range(len(states) * width)]
-    for key, label in groups.items():
-        if actions is None:
-            labels[states.index(key)] = label
-        elif isinstance(key, tuple) and len(key) == 2:
-            labels[states.index(key[0]) * width + actions.index(key[1])] = label
-        else:
+        return [groups(state) for state in states]
+    if isinstance(groups, Mapping):
+        named = {states.index(state): label for state, label in groups.items()}
+        return [named.get(position, object()) for position in range(len(states))]
+    if len(groups) != len(states):
+        raise ModelError(f"groups= has {len(groups):,} entries. Give one for each of the {len(states):,} states.")
+    return groups
+
+
+def by_pair(groups: Any, states: Names, actions: Names) -> Any:
+    shape = len(states), len(actions)
+    if callable(groups):
+        return [[groups(state, action) for action in actions] for state in states]
+    if isinstance(groups, Mapping):
+        for key in (key for key in groups if not (isinstance(key, tuple) and len(key) == 2)):
             raise ModelError(f"pair_groups= has the key {key!r}. Give a state and an action, as a tuple.")
-    return labels
+        named = {(states.index(state), actions.index(action)): label for (state, action), label in groups.items()}
+        return [[named.get((row, column), object()) for column in range(shape[1])] for row in range(shape[0])]
+    if np.shape(groups) != shape:
+        raise ModelError(f"pair_groups= has shape {np.shape(groups)}. Give a row for each state: shape {shape}.")
+    return groups

@@ -10,7 +10,7 @@ import numpy as np
 from mdpkit.agents.agent import MOST_PAIRS, Agent, Task
 from mdpkit.agents.backoff import Borrower, blended, with_more_room
 from mdpkit.agents.counts import check_counts, new_counts, with_room
-from mdpkit.agents.groups import by_position, checked_groups
+from mdpkit.agents.groups import by_pair, by_state, checked_groups
 from mdpkit.agents.hope import HOPE, HopefulAgent, without_untried
 from mdpkit.agents.live import Live
 from mdpkit.agents.queue import check_queue, new_queue
@@ -59,10 +59,10 @@ class PrioritizedSweeping(HopefulAgent):
         """A run keeps its groups as numbers, so that it can be saved without any code."""
         agent = self
         if self.groups is not None:
-            agent = replace(self, groups=by_position(self.groups, names_of(states, "state")))
+            agent = replace(self, groups=by_state(self.groups, names_of(states, "state")))
         elif self.pair_groups is not None:
             names = names_of(states, "state"), names_of(actions, "action")
-            agent = replace(self, pair_groups=by_position(self.pair_groups, *names))
+            agent = replace(self, pair_groups=by_pair(self.pair_groups, *names))
         return Agent.fresh(agent, states, actions, *others, **named)
 
     def learner(self, task: Task) -> Sweeper | Borrower:
@@ -70,7 +70,7 @@ class PrioritizedSweeping(HopefulAgent):
         if self.groups is not None:
             pools = np.array(self.groups, np.int64)[:, None] * width + np.arange(width)
         elif self.pair_groups is not None:
-            pools = np.array(self.pair_groups, np.int64).reshape(n, width)
+            pools = np.array(self.pair_groups, np.int64)
         else:
             return self._sweeper(task)
         if (n_nodes := n + int(pools.max()) + 1) * width > MOST_PAIRS:

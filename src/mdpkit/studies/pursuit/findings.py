@@ -45,7 +45,7 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **phy
         result = methods.race(world, seeds)
         seconds = {method: _ours(result, method) for method in result.names}
         shares = {figure: _ours(result, MODEL, figure) for figure in PAPER_SHARES}
-        late = partial(mk.learn, world, methods.BEYOND, steps=decisions(world, 10), seed=0)
+        late = partial(mk.learn, world, methods.BEYOND, steps=decisions(world, 10), seed=methods.FIRST_SEED)
         parts += [
             Heading(name.capitalize()),
             Facts(list(_verdicts(result))),
@@ -53,7 +53,7 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **phy
             *_tables(name, seconds, shares, world.physics.time_limit),
             chase_animation(f"Chases after 10 minutes of sweeping with back-off: {name}", world, late),
         ]
-    settings = {"seeds": seeds, "test_chases": methods.TEST_CHASES}
+    settings = {"seeds": seeds, "first_seed": methods.FIRST_SEED, "test_chases": methods.TEST_CHASES}
     return Page("Pursuit: modelling against learning", parts, settings)
 
 
@@ -103,7 +103,6 @@ def _verdicts(result: mk.Comparison) -> Iterator[tuple[str, str]]:
     for label, first, second in [
         ("Also on the guided data", MODEL, methods.Q_ON_GUIDED),
         ("Also on Q-learning's data", methods.MODEL_ON_Q, Q_LEARNING),
-        ("Also with uniform exploration", methods.UNGUIDED, Q_LEARNING),
     ]:
         leads = [lead(first, second, minutes) for minutes in PAPER_MINUTES]
         yield label, f"{_verdict(leads)} Its lead is {_span(leads)}."

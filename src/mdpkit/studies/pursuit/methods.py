@@ -10,11 +10,12 @@ import mdpkit.api as mk
 from mdpkit.worlds import Pursuit
 
 MINUTES = (1, 2, 5, 10, 30, 60, 90, 120)
+FIRST_SEED = 10_000  # the settings of BEYOND were chosen on lower ones
 TEST_CHASES = 20  # for each seed, method and checkpoint
 
 MODEL, Q_LEARNING = "Value iteration, guided", "Q-learning"
 Q_ON_GUIDED, MODEL_ON_Q = "Q-learning on the guided data", "Value iteration on Q-learning's data"
-UNGUIDED, SWEEPING, BACKING_OFF = "Value iteration, uniform", "Prioritized sweeping", "Sweeping with back-off"
+SWEEPING, BACKING_OFF = "Prioritized sweeping", "Sweeping with back-off"
 RANDOM, HAND = "Random", "Hand controller"
 
 _MIRROR = {"left": "right", "right": "left"}
@@ -43,14 +44,15 @@ def race(world: Pursuit, seeds: int) -> mk.Comparison:
         Q_LEARNING: WATKINS,
         Q_ON_GUIDED: mk.Contender(WATKINS, **guided),
         MODEL_ON_Q: mk.Contender(WATKINS, **modelling),
-        UNGUIDED: mk.Contender(mk.QLearning(alpha=0.1, epsilon=1), **modelling),
         SWEEPING: mk.PrioritizedSweeping(),
         BACKING_OFF: BEYOND,
         HAND: hand,
         RANDOM: "random",
     }
     steps = [decisions(world, minutes) for minutes in MINUTES]
-    return mk.compare(world, contenders, steps=steps, seeds=seeds, score=seconds, minimize=True)
+    return mk.compare(
+        world, contenders, steps=steps, seeds=range(FIRST_SEED, FIRST_SEED + seeds), score=seconds, minimize=True
+    )
 
 
 def decisions(world: Pursuit, minutes: float) -> int:
