@@ -86,7 +86,7 @@ def test_the_evader_flees_to_the_open_side(y, turned):
 
 def test_the_loop_for_a_real_robot_learns_just_what_the_compiled_world_teaches():
     example = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "pursuit_robot.py"))
-    world, agent = Pursuit(obstacles=True), mk.PrioritizedSweeping()
+    world, agent = Pursuit(obstacles=True), mk.PrioritizedSweeping(groups=lambda state: state[1], hold=12, optimism=1)
     live, robot = agent.start(world.states, world.actions, world.discount, seed=1), world.robot(seed=1)
     for _ in range(6):
         example["chase"](robot, live)
