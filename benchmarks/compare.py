@@ -1,28 +1,22 @@
 """How a comparison scales: over threads, and what a run costs to schedule on processes and on Dask.
 
-python benchmarks/compare.py [threads] [scoring] [processes] [dask]
+python -m benchmarks.compare [threads] [scoring] [processes] [dask]
 """
 
 import multiprocessing
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import mdpkit as mk
+from benchmarks.timing import fastest
 
 LAKE = mk.from_gymnasium("FrozenLake8x8-v1", discount=0.99)
 AGENTS = {"Q-learning": mk.QLearning()}
 
 
-def seconds(*settings, repeats=3):
-    """The best time of each, taking turns so that a busy spell falls on all."""
-    times = [[] for _ in settings]
-    for _ in range(repeats):
-        for own, options in zip(times, settings, strict=True):
-            began = time.perf_counter()
-            mk.compare(LAKE, AGENTS, **options)
-            own.append(time.perf_counter() - began)
-    return [min(own) for own in times]
+def seconds(*settings):
+    return [fastest(partial(mk.compare, LAKE, AGENTS, **options))[0] for options in settings]
 
 
 def threads():
@@ -40,7 +34,7 @@ def scheduling(name, executor):
     """Runs of one step, so that nearly all the time is overhead."""
     trivial = {"steps": [1], "seeds": 1000}
     mk.compare(LAKE, AGENTS, steps=100_000, seeds=20, executor=executor)
-    local, away = seconds(trivial | {"threads": 1}, trivial | {"executor": executor}, repeats=2)
+    local, away = seconds(trivial | {"threads": 1}, trivial | {"executor": executor})
     print(f"{name}, 2 workers: {away:.2f} ms for each empty run, against {local:.2f} ms on 1 thread")
 
 
