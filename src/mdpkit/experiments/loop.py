@@ -134,19 +134,20 @@ def drive(
 ) -> None:
     """Run until the budget is spent, a slice at a time. Where the slices fall changes nothing."""
     checks = _Checks(len(world.states), np.ones(world.masked * len(world.actions), bool), finite_rewards, np.zeros(1))
-    counts, size, run = pupil.tally.counts, 64, None
+    counts, size, run = pupil.tally.counts, vars(pupil).get("_slice", 64), None  # a later call keeps the pace
     while counts[STEPS] < budget.steps and counts[EPISODES] < budget.episodes:
         part = budget._replace(steps=min(budget.steps, int(counts[STEPS]) + size))
         arguments = (dynamics, random, pupil.learner, pupil.tally, checks, part)
         if run is None or not _drive.is_compiled(run):
             work = min(budget.steps - int(counts[STEPS]), budget.episodes - int(counts[EPISODES]))  # at least
             run = _drive.runner(*arguments, work=work)
-        began = time.perf_counter()
+        began, before = time.perf_counter(), int(counts[STEPS])
         status = run(*arguments)
+        pace = (int(counts[STEPS]) - before) / (time.perf_counter() - began + 1e-9)
         if status == _PAUSED:
             pupil.attend()
         elif status == _DONE:
-            size = max(1, int(size * min(8.0, _SLICE_SECONDS / (time.perf_counter() - began + 1e-9))))
+            size = vars(pupil)["_slice"] = max(1, int(min(8.0 * size, _SLICE_SECONDS * pace)))
         else:
             raise ModelError(_explain(world, pupil.tally, status, checks.culprit[0]))
         report()
