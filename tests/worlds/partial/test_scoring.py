@@ -89,8 +89,9 @@ def test_states_and_observations_are_never_taken_for_each_other(tmp_path):
     forest = mk.worlds.forest()
     world = Observed(forest, np.full((3, 3), 1 / 3))
     mk.save(mk.learn(world, mk.Sarsa(), steps=100, seed=0), tmp_path / "run.npz")
-    with pytest.raises(mk.ModelError, match="acts on observations"):
-        mk.evaluate(forest, mk.load(tmp_path / "run.npz"))
+    for policy in (mk.load(tmp_path / "run.npz"), mk.best_memoryless(world)):
+        with pytest.raises(mk.ModelError, match="acts on observations"):
+            mk.evaluate(forest, policy)
     for seeing_all in (mk.solve(forest), mk.learn(forest, mk.Sarsa(), steps=100)):
         with pytest.raises(mk.ModelError, match="needs to know the state"):
             mk.evaluate(world, seeing_all)

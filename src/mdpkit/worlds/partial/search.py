@@ -16,8 +16,9 @@ from mdpkit.foundations.arrays import Floats, Integers, floats
 from mdpkit.foundations.errors import ModelError, check_count, check_positive
 from mdpkit.foundations.notebook import Shown
 from mdpkit.foundations.progress import Progress
+from mdpkit.model.mdp import MDP
 from mdpkit.worlds.partial.bounds import FREE, Relaxation
-from mdpkit.worlds.partial.joint import Joint
+from mdpkit.worlds.partial.joint import Joint, ObservationNames
 from mdpkit.worlds.partial.observing import joint_of
 from mdpkit.worlds.partial.policies import PolicyReader
 from mdpkit.worlds.partial.scoring import MemorylessScore
@@ -39,10 +40,17 @@ class BestMemoryless(Mapping[Any, Any], Shown):
     bound: float
     gap: float  # between `start_value` and `bound`; 0 if the search was complete
     nodes: int  # the subproblems that were split
+    is_partial: bool  # False if it was searched for on a fully observed model
 
     @property
     def start_value(self) -> float:
         return self.score.start_value
+
+    def positions_in(self, mdp: MDP) -> Integers:
+        """How it is read as a policy. Observations may have the names of states, and are not to be taken for them."""
+        if self.is_partial and not isinstance(mdp.states, ObservationNames):
+            raise ModelError("this policy acts on observations, not on states. Give its partly observed world.")
+        return np.array([mdp.actions.index(self[seen]) if seen in self else -1 for seen in mdp.states])
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each observation. As in a run's frame, its column is called state."""
@@ -104,7 +112,8 @@ def best_memoryless(
     live = np.flatnonzero(joint.decides).tolist()
     policy = {joint.names[seen]: joint.mdp.actions[search.best[seen]] for seen in live}
     gap = search.bound - search.value if search.bound > search.value else 0.0
-    return BestMemoryless(policy, search.scored(search.best), joint.mdp.sign * search.bound + 0.0, gap, search.nodes)
+    bound, is_partial = joint.mdp.sign * search.bound + 0.0, joint.names is not joint.underlying.states
+    return BestMemoryless(policy, search.scored(search.best), bound, gap, search.nodes, is_partial)
 
 
 def _actions(joint: Joint, policy: Any) -> Integers:
