@@ -25,6 +25,15 @@ def _menu(joint: Joint, covered: Mask) -> MDP:
     return MDP(ObservationNames(joint.names.items), joint.mdp.actions, store, joint.mdp.discount)
 
 
+def refuse_state_policy(policy: Any) -> None:
+    """States and observations may have the same names, so a match of names proves nothing."""
+    if (mdp := getattr(policy, "mdp", None)) is not None and not isinstance(mdp.states, ObservationNames):
+        raise ModelError(
+            f"{policy!r} needs to know the state, and this world shows only observations. Score it on "
+            "world.underlying, or give a dict or function of the observations."
+        )
+
+
 class PolicyReader:
     def __init__(self, joint: Joint) -> None:
         self.joint, self.menu = joint, _menu(joint, np.ones(len(joint.names), bool))
@@ -55,12 +64,7 @@ class PolicyReader:
         return floats(whole[self.entry])
 
     def _check_source(self, policy: Any) -> None:
-        """States and observations may have the same names, so a match of names proves nothing."""
-        if (mdp := getattr(policy, "mdp", None)) is not None and not isinstance(mdp.states, ObservationNames):
-            raise ModelError(
-                f"{policy!r} needs to know the state, and this world shows only observations. Score it on "
-                "world.underlying, or give a dict or function of the observations."
-            )
+        refuse_state_policy(policy)
         known, names = getattr(policy, "states", None), self.menu.states
         if isinstance(known, Names) and known != names and known.items != range(len(names)):
             raise ModelError(f"{policy!r} was learnt with other observations than this world has.")
