@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import mdpkit.api as mk
+from mdpkit.foundations import threads
 from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.errors import check_count
 from mdpkit.pages import Facts, Figure, Heading, Page, Panels, Table
@@ -34,7 +35,7 @@ def study(*, seeds: int | None = None, maze: str | os.PathLike[str] | None = Non
     best = mk.best_memoryless(build(), discount=1)
     classes = Classes(float(distances.sum()), best.score.total_steps)
     bench, agents = Bench(classes, seeds, steps), learners(steps)
-    model = {"learnt model": mk.ModelBased(growth=2, epsilon=agents[TRACED].epsilon)}
+    model = {"learnt model": mk.ModelBased(growth=4, epsilon=agents[TRACED].epsilon)}
 
     talk = {"no oracle": build(), "state oracle": build("state"), "action oracle": build("action")}
     beyond = {"looking": build(look=True), "memory of 1": build(memory=1)}
@@ -44,6 +45,8 @@ def study(*, seeds: int | None = None, maze: str | os.PathLike[str] | None = Non
         "observed advice": build("advice"),
     }
     remembering = {"no memory": build(), "memory of 1": build(memory=1), "memory of 2": build(memory=2)}
+    with threads.limited_to(1):  # these runs are mostly tiny solves, which only wait for each other
+        modelled = bench.section("Learnt models", crossed(remembering, model), columns=3, checkpoints=4)
     parts = [
         *_opening(build(), best, classes, maze is None),
         Heading("The talk: three agents by four learners"),
@@ -58,7 +61,7 @@ def study(*, seeds: int | None = None, maze: str | os.PathLike[str] | None = Non
         *bench.section("Looks and memory", crossed(beyond, agents) | crossed(further, {TRACED: agents[TRACED]}), 4),
         Heading("A learnt model"),
         "The agent counts what follows each observation and action, and solves that model as if it were the world.",
-        *bench.section("Learnt models", crossed(remembering, model), columns=3, checkpoints=4),
+        *modelled,
         Heading("The price of an oracle"),
         *prices.sweep(bench, build),
     ]
