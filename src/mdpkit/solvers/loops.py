@@ -47,10 +47,7 @@ def without_misses(reduced: Reduced, goal: Mask, minimize: bool) -> Reduced:
 def without_infinities(reduced: Reduced, graph: Graph, states: Names, route: Route | None = None) -> Reduced:
     """Settle the states worth inf or -inf. Loops at zero reward must be gone. `route` saves a search."""
     everything = np.ones(len(graph.tables.row), bool)
-    if (
-        reduced.problem.least_cost > 0
-        and (routed := _with_route(reduced, graph, route or route_to_ends(graph))) is not None
-    ):
+    if reduced.problem.least_cost > 0 and (routed := _with_route(reduced, graph, route)) is not None:
         return routed
     winning, via, doubtful = _paying_loops(graph)
     search, safe = graph.surely_reach(ends_of(reduced) | winning | doubtful, everything)
@@ -74,15 +71,16 @@ def without_infinities(reduced: Reduced, graph: Graph, states: Names, route: Rou
     return reduced.keeping(safe & ~winning[graph.owner], np.where(winning, np.inf, np.where(losing, -np.inf, 0.0)), via)
 
 
-def _with_route(reduced: Reduced, graph: Graph, route: Route) -> Reduced | None:
+def _with_route(reduced: Reduced, graph: Graph, checked: Route | None) -> Reduced | None:
     """A short cut for costs: the search for a first policy settles it all, unless a choice risks being cut off."""
-    reached, via = route.search.reached, route.search.via
+    route = checked or route_to_ends(graph)
+    reached, via, first = route.search.reached, route.search.via, graph.tables.first_choice
     if reached.all():
         return dataclasses.replace(reduced, route=route)
-    kept = reached[graph.owner]
-    if (kept & ~graph.stays_in(reached - np.int32(1))).any():
+    if not checked and (graph.can_reach(~reached, np.ones(len(graph.tables.row), bool)).reached & reached).any():
         return None
-    via = np.where(via < 0, via, offsets(kept.view(np.uint8)).view(np.int32)[via])
+    kept = np.repeat(reached[:-1], np.diff(first))
+    via = np.where(via < 0, via, via - offsets(np.diff(first) * ~reached[:-1])[:-1].view(np.int32))
     estimate = None if route.estimate is None else np.where(reached, route.estimate, 0.0)
     route = Route(route.search._replace(via=via), estimate)
     return dataclasses.replace(reduced.keeping(kept, np.where(reached, 0.0, -np.inf)), route=route)

@@ -27,10 +27,29 @@ def route_to_ends(graph: Graph) -> Route:
     reward, fixed = problem.tables.reward, problem.zero()
     if problem.least_cost > 0 or (problem.least_cost == 0 and reward.any()):
         label = np.where(problem.live, np.inf, -fixed)
+        if problem.longest_row == 1 and problem.fixed is None and reward.min() == -problem.least_cost:
+            return _breadth_first(graph)
         paid = reward if problem.least_cost > 0 else reward + 1e-3 * reward[reward < 0].max()
         return Route(approach(graph, label, paid), np.negative(label, out=label))
     label = np.where(problem.live, np.inf, (fixed.max() - fixed) / (np.ptp(fixed) or 1) * 1e3 * len(fixed))
     return Route(approach(graph, label, np.full(len(reward), -1.0)), None)
+
+
+def _breadth_first(graph: Graph) -> Route:
+    """Where moves are certain and all cost the same, the search needs no heap."""
+    problem = graph.problem
+    search = graph.can_reach(~problem.live, np.ones(len(problem.tables.row), bool))
+    _add_up(problem.tables, search, values := np.where(search.reached, 0.0, -np.inf))
+    return Route(search, values)
+
+
+@kernel
+def _add_up(tables: Tables, search: Search, values: Floats) -> None:
+    rows = tables.rows
+    for state in search.order:
+        if state < len(search.via) and search.via[state] >= 0:
+            choice = np.uint32(search.via[state])
+            values[state] = tables.reward[choice] + values[rows.successor[rows.first[tables.row[choice]]]]
 
 
 def route_to_the_best(graph: Graph, values: Floats) -> Search:
