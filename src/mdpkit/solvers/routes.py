@@ -27,7 +27,7 @@ def route_to_ends(graph: Graph) -> Route:
     reward, fixed = problem.tables.reward, problem.zero()
     if problem.least_cost > 0 or (problem.least_cost == 0 and reward.any()):
         label = np.where(problem.live, np.inf, -fixed)
-        if problem.longest_row == 1 and problem.fixed is None and reward.min() == -problem.least_cost:
+        if problem.longest_row == 1 and problem.fixed is None and reward.min(initial=0) == -problem.least_cost:
             return _breadth_first(graph)
         paid = reward if problem.least_cost > 0 else reward + 1e-3 * reward[reward < 0].max()
         return Route(approach(graph, label, paid), np.negative(label, out=label))
