@@ -30,7 +30,8 @@ def parse(lines: list[Line], legend: Mapping[str, Cell]) -> Grid:
         rows = [line.text[margin:].rstrip() for line in drawn]
     width, whole = max(map(len, rows)), {len(line.text) - margin for line in drawn}
     _check_lengths(drawn, rows, width, spaced)
-    if is_open and len(whole) == 1 and not (walled_right and min(map(len, rows)) == width):
+    framed = not any(row[:1].strip() for row in rows)  # or else blanks after every row are only trailing ones
+    if is_open and framed and len(whole) == 1 and not (walled_right and min(map(len, rows)) == width):
         width = whole.pop()
 
     def place(row: int, column: int) -> str:
