@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdpkit.formats.cassandra.table import ANY, MOST_CELLS, Entries, Table
-from mdpkit.formats.cassandra.tokens import PREAMBLE, STARTS, Statement, Tokens
-from mdpkit.foundations.arrays import Floats, Integers
+from mdpkit.formats.cassandra.tokens import Statement, Tokens
+from mdpkit.foundations.arrays import Floats, Integers, Mask
 from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.model.names import Names, declared
 from mdpkit.model.settings import Settings, check_discount, start_distribution
@@ -63,6 +63,12 @@ class _Axis:
             self.known[word] = int(word)
         return self.known[word]
 
+    def positions(self, tokens: Integers) -> Integers:
+        words = self.tokens.column[tokens].tolist()
+        for token in dict(zip(words, tokens.tolist(), strict=True)).values():
+            self.position(token)
+        return np.fromiter(map(self.known.__getitem__, words), np.int64, len(words))
+
 
 def _is_number(word: str) -> bool:
     return not word.strip("0123456789.+-")
@@ -71,11 +77,12 @@ def _is_number(word: str) -> bool:
 def parse(tokens: Tokens) -> Parsed:
     statements = tokens.statements()
     once: dict[str, Statement] = {}
-    for statement in statements:
-        if statement.keyword in (*PREAMBLE, *STARTS):
-            key = statement.keyword.split()[0]
-            if once.setdefault(key, statement) is not statement:
-                raise tokens.refusal(statement.begin - 1, f"'{key}' is given twice. Keep one.")
+    by_table = {key: statements.keyword == key for key in "TOR"}
+    waiting = by_table["T"] | by_table["O"] | by_table["R"]
+    for statement in statements.where(~waiting):
+        key = statement.keyword.split()[0]
+        if once.setdefault(key, statement) is not statement:
+            raise tokens.refusal(statement.begin - 1, f"'{key}' is given twice. Keep one.")
     for key in ("states", "actions"):
         if key not in once:
             raise tokens.refusal(len(tokens.words), f"the file ends with no '{key}:'. Add a count or a list of names.")
@@ -90,10 +97,13 @@ def parse(tokens: Tokens) -> Parsed:
 
     settings = _settings(tokens, once, state)
     collectors = {key: _Collector(tokens, key, axes[key], settings.get("start")) for key in axes}
-    for statement in statements:
+    for key, collector in collectors.items():
+        chosen = by_table[key]
+        waiting[chosen] = ~collector.add_entries(statements.begin[chosen], statements.end[chosen])
+    for statement in statements.where(waiting):
         if statement.keyword in collectors:
             collectors[statement.keyword].add(statement)
-        elif statement.keyword == "O":
+        else:
             raise tokens.refusal(statement.begin - 1, "'O:' needs 'observations:' in the preamble. Add it.")
     tables = {key: collector.table() for key, collector in collectors.items()}
     return Parsed(state.names, action.names, None if seen is None else seen.names, settings, tables)
@@ -157,6 +167,23 @@ class _Collector:
             np.array(self.position).reshape(-1, len(self.axes)), np.array(self.value), np.array(self.token)
         )
         return Table(f"{self.tokens.path}: {self.keyword}", self.shape, [single, *self.blocks])
+
+    def add_entries(self, begin: Integers, end: Integers) -> Mask:
+        """Take at once the statements that set one entry, as most do, and say which they were.
+
+        If one is faulty, none is taken, so that `add` finds the file's first fault.
+        """
+        tokens, width = self.tokens, len(self.axes)
+        taken: Mask = end - begin == 2 * width
+        for field in range(1, 2 * width - 1, 2):
+            taken[taken] = tokens.is_colon[begin[taken] + field]
+        begin, last = begin[taken], end[taken] - 1
+        try:
+            position = np.column_stack([axis.positions(begin + 2 * at) for at, axis in enumerate(self.axes)])
+            self.blocks.append(Entries(position, tokens.column[last].astype(np.float64), last))
+        except (ModelError, ValueError):
+            taken[:] = False
+        return taken
 
     def add(self, statement: Statement) -> None:
         tokens, (_, at, end) = self.tokens, statement

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Floats, Integers
+from mdpkit.foundations.arrays import Floats, Integers, Mask
 from mdpkit.foundations.errors import ModelError, suggest
 
 PREAMBLE = ("discount", "values", "states", "actions", "observations")
@@ -23,6 +25,17 @@ class Statement(NamedTuple):
     end: int
 
 
+class Statements(NamedTuple):
+    """The fields of `Statement` as columns, since a file may have millions."""
+
+    keyword: NDArray[np.object_]
+    begin: Integers
+    end: Integers
+
+    def where(self, chosen: Mask) -> Iterator[Statement]:
+        return map(Statement, *(column[chosen].tolist() for column in self))
+
+
 class Tokens:
     def __init__(self, path: Path, text: str) -> None:
         self.path = path
@@ -30,6 +43,8 @@ class Tokens:
         # The grammar lets a sign stand apart from its number. Line breaks are kept, for the sake of messages.
         self._text = re.sub(r"([+-])(?<!\S[+-])(\s+)(?=[\d.])", r"\2\1", text)
         self.words = self._text.split()
+        self.column = np.fromiter(self.words, object, len(self.words))
+        self.is_colon: Mask = self.column == ":"
 
     @cached_property
     def _line_ends(self) -> Integers:
@@ -42,26 +57,24 @@ class Tokens:
     def refusal(self, token: int, cause: str) -> ModelError:
         return ModelError(f"{self.place(token)}: {cause}")
 
-    def statements(self) -> list[Statement]:
+    def statements(self) -> Statements:
         """A statement opens with a word that has a colon after it and none before, so no name is reserved."""
-        words = self.words
-        colon = np.pad(np.fromiter(map(":".__eq__, words), bool, len(words)), 1)
-        openings = np.flatnonzero(colon[2:] & ~colon[:-2]).tolist()
-        firsts = [
-            at - (at > 0 and words[at].lower() in ("include", "exclude") and words[at - 1].lower() == "start")
-            for at in openings
-        ]
-        if firsts[:1] != [0]:
+        words, colon = self.words, np.pad(self.is_colon, 1)
+        openings = np.flatnonzero(colon[2:] & ~colon[:-2])
+        firsts, spelled = openings.copy(), self.column[openings].tolist()
+        for which in np.flatnonzero((self.column[openings] != "T") & (self.column[openings] != "R")).tolist():
+            at = openings[which]
+            if at > 0 and words[at].lower() in ("include", "exclude") and words[at - 1].lower() == "start":
+                firsts[which], spelled[which] = at - 1, f"start {words[at]}"
+        if firsts[:1].tolist() != [0]:
             found = f"not {words[0][:40]!r}" if words else "but the file is empty"
             raise self.refusal(0, f"expected a keyword and a colon, such as 'discount:', {found}.")
-        statements = []
-        for first, at, end in zip(firsts, openings, [*firsts[1:], len(words)], strict=True):
-            word = words[at] if first == at else f"start {words[at]}"
-            if word.lower() not in _KEYWORDS:
-                advice = suggest(word, _KEYWORDS.values())
-                raise self.refusal(at, f"{word[:40]!r} is no keyword, or a colon is missing before it. {advice}")
-            statements.append(Statement(_KEYWORDS[word.lower()], at + 2, end))
-        return statements
+        keywords = {word: _KEYWORDS.get(word.lower()) for word in dict.fromkeys(spelled)}
+        for word in (word for word, keyword in keywords.items() if keyword is None):
+            cause = f"{word[:40]!r} is no keyword, or a colon is missing before it. {suggest(word, _KEYWORDS.values())}"
+            raise self.refusal(openings[spelled.index(word)], cause)
+        keyword = np.fromiter(map(keywords.get, spelled), object, len(spelled))
+        return Statements(keyword, openings + 2, np.append(firsts[1:], len(words)))
 
     def number(self, token: int) -> float:
         try:
