@@ -167,3 +167,28 @@ def test_a_million_sparse_states_stay_sparse():
     tracemalloc.stop()
     assert large.values[0] == pytest.approx(small.values[0])
     assert peak < 150 * 3_000_000  # bytes for each outcome; a dense matrix would take 8 TB
+
+
+@pytest.mark.parametrize("axes", ["asn", "san", "sna"])
+def test_a_sparse_array_of_three_axes_is_read_as_the_dense_one(axes):
+    random = np.random.default_rng(0)
+    moves = np.eye(4)[random.integers(4, size=(2, 3, 4))].mean(axis=0)
+    paid = random.normal(size=moves.shape)
+    turned = [array.transpose(["asn".index(letter) for letter in axes]) for array in (moves, paid)]
+    mdp = mk.from_arrays(*map(sparse.coo_array, turned), discount=0.9)
+    means = (moves * paid).sum(axis=2)
+    found = mk.solve(mdp).values
+    np.testing.assert_allclose(found, (means + 0.9 * moves @ found).max(axis=0), atol=1e-5)
+    doubled = mdp.replace(rewards=sparse.coo_array(2 * turned[1]))
+    np.testing.assert_allclose(mk.solve(doubled).values, 2 * found, atol=1e-4)
+
+
+@pytest.mark.parametrize("copies", [1, 4, 1000])
+def test_the_repeated_rows_of_a_large_model_are_stored_once(copies):
+    n = 72_000
+    successor = np.random.default_rng(0).permutation(n) // copies
+    chance = 0.5 + successor / (4 * n)
+    entries = np.column_stack([chance, 1 - chance]).ravel(), np.tile([0, 1], n), 2 * np.arange(n + 1)
+    mdp = mk.from_pairs(*np.divmod(np.arange(n), n // 2), sparse.csr_array(entries), np.zeros(n))
+    assert len(mdp.store.rows.first) - 1 == pytest.approx(n // copies, rel=0.01)  # a clash of hashes stays unshared
+    np.testing.assert_array_equal(mdp.store.rows.probability[2 * mdp.store.row], chance)

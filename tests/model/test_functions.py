@@ -90,3 +90,25 @@ def test_an_infinite_reward_excuses_no_bad_probability():
 def test_a_state_may_be_named_true():
     mdp = mk.from_function(lambda *_: [(1, True, 1)], start="s", actions=[0], terminal={True: 2})
     assert mk.solve(mdp).start_value == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    "states",
+    [
+        [3, -1, 2],
+        [2**70, 0, -5],
+        [(1, -2), (0, 9), (1, -3)],
+        [(1, 2), (1,), (0, 5, 5)],
+        [(2**70, 0), (1, 1)],
+        [(), (1,)],
+    ],
+)
+def test_states_are_in_the_order_that_python_sorts_them(states):
+    mdp = mk.from_function(lambda *_: [(1 / len(states), after, 0) for after in states], start=states[0], actions=[0])
+    assert mdp.states == sorted(states)
+
+
+def test_a_state_first_met_by_ending_is_explored_once_it_is_entered():
+    table = {0: [(0.5, 1, 0, True), (0.5, 2, 0)], 1: [(1, 1, 8, True)], 2: [(1, 1, 0)]}
+    mdp = mk.from_function(lambda state, _: table[state], start=0, actions=[0])
+    assert mk.solve(mdp).values == pytest.approx([4, 8, 8])

@@ -62,9 +62,19 @@ def _key(begin: int, end: int, first: NDArray[np.uint64], data: NDArray[np.uint8
     """A short text is its own key. Returns the greatest length."""
     longest = np.uint64(0)
     for row in range(begin, end):
-        key = first[row + 1] - first[row]
-        longest = max(longest, key)
-        for at in range(first[row], first[row + 1]):
-            key = ((key << np.uint64(8)) | np.uint64(data[at])) ^ np.multiply(key >> np.uint64(56), MIXER)
+        start, length = first[row], first[row + 1] - first[row]
+        longest, key = max(longest, length), np.uint64(0) if length <= _WHOLE else length
+        if length <= _WHOLE:
+            # Eight bytes compile to one load, where a loop over the length would be mispredicted.
+            if start + np.uint64(8) <= len(data):
+                for at in range(8):
+                    key |= np.uint64(data[start + np.uint64(at)]) << np.uint64(8 * at)
+            else:
+                for at in range(np.int64(length)):
+                    key |= np.uint64(data[start + np.uint64(at)]) << np.uint64(8 * at)
+            key = key & ((np.uint64(1) << np.uint64(8) * length) - np.uint64(1)) | length << np.uint64(56)
+        else:
+            for at in range(start, start + length):
+                key = ((key << np.uint64(8)) | np.uint64(data[at])) ^ np.multiply(key >> np.uint64(56), MIXER)
         keys[row] = key
     return int(np.int64(longest))

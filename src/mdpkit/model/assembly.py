@@ -14,10 +14,11 @@ from mdpkit.foundations.arrays import Floats, Indices, Mask, indices, offsets
 from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.model import rows as row_kernels
-from mdpkit.model.grouping import stable_order
+from mdpkit.model.grouping import permuted, stable_order
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.rewards import check_rewards
+from mdpkit.model.rows import is_whole, picked
 from mdpkit.model.settings import Settings, check_discount, start_distribution, state_mask, terminal_states
 from mdpkit.model.storage import RewardLayout, Rows, Store
 
@@ -70,14 +71,14 @@ def assemble(draft: Draft, settings: Settings) -> MDP:
     row, taken = _rows_to_copy(draft, pairs)
     rows, verdict, rescaled, has_zero = row_kernels.checked_copy(draft.rows, taken, len(states))
     rows, origin = _origins(draft, rows, taken, has_zero)
-    outcome_reward = None if draft.outcome_reward is None else draft.outcome_reward[origin]
-    ended = None if draft.ended is None else draft.ended[origin]
-    duration = None if draft.duration is None else draft.duration[origin]
+    outcome_reward = None if draft.outcome_reward is None else picked(draft.outcome_reward, origin)
+    ended = None if draft.ended is None else picked(draft.ended, origin)
+    duration = None if draft.duration is None else picked(draft.duration, origin)
     if outcome_reward is None:
         assert draft.reward is not None
-        reward = draft.reward[pairs]
+        reward = picked(draft.reward, pairs)
     else:
-        reward = row_kernels.expectations(rows, outcome_reward)[row]
+        reward = picked(row_kernels.expectations(rows, outcome_reward), row)
 
     if verdict.any():
         closed = reward == (np.inf if minimize else -np.inf)
@@ -103,7 +104,8 @@ def assemble(draft: Draft, settings: Settings) -> MDP:
     _count_up(draft.state, pairs, first_choice)
     ended = ended if ended is not None and ended.any() else None
     duration = duration if duration is not None and (duration != 1).any() else None
-    store = Store(first_choice, draft.action[pairs], reward, row, rows, terminal_value, outcome_reward, ended, duration)
+    action = picked(draft.action, pairs)
+    store = Store(first_choice, action, reward, row, rows, terminal_value, outcome_reward, ended, duration)
     return MDP(states, draft.actions, store, discount, minimize, start, masks, rescaled, _layout(draft, pairs, origin))
 
 
@@ -121,7 +123,7 @@ def _sorted_pairs(draft: Draft) -> Indices:
     if ((state[1:] > state[:-1]) | ((state[1:] == state[:-1]) & (action[1:] > action[:-1]))).all():
         return np.arange(len(state), dtype=np.uint32)
     keys = state.astype(np.int64) * len(draft.actions) + action
-    order = np.argsort(keys, kind="stable")
+    order = stable_order(keys)
     for at in np.flatnonzero(np.diff(keys[order]) == 0)[:1]:
         place, pair = draft.describe(int(order[at + 1]))
         raise ModelError(
@@ -194,11 +196,10 @@ def _refuse_row(draft: Draft, pair: int) -> NoReturn:
 
 def _layout(draft: Draft, pairs: Indices, origin: Indices) -> RewardLayout:
     if draft.source is not None:
-        return RewardLayout(length=len(draft.source), by_outcome=True, source=draft.source[origin])
+        return RewardLayout(length=len(draft.source), by_outcome=True, source=picked(draft.source, origin))
     if not draft.listed:
         return RewardLayout()
-    in_step = len(pairs) == len(draft.state) and bool((pairs[1:] > pairs[:-1]).all())
-    return RewardLayout(length=len(draft.state), source=None if in_step else pairs)
+    return RewardLayout(length=len(draft.state), source=None if is_whole(pairs, len(draft.state)) else pairs)
 
 
 def draft_of_outcomes(
@@ -222,7 +223,7 @@ def draft_of_outcomes(
     source = np.arange(len(keys), dtype=np.uint32) if in_order else indices(stable_order(keys))
 
     def ordered(column: NDArray[Any]) -> NDArray[Any]:
-        return column if in_order else column[source]
+        return column if in_order else permuted(column, source)
 
     keys, opens = ordered(keys), np.ones(len(keys) + 1, bool)
     np.not_equal(keys[1:], keys[:-1], out=opens[1:-1])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import islice
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -93,69 +92,73 @@ class Search:
     def __init__(self, outcomes: Outcomes, actions: Any, max_states: int, max_outcomes: int) -> None:
         self.outcomes, self.max_states, self.max_outcomes = outcomes, int(max_states), int(max_outcomes)
         self.listed = None if callable(actions) else declared(actions, None, "action")
-        self.offered = actions if callable(actions) else lambda _: self.listed
+        self.offered = actions if self.listed is None else lambda _, listed=tuple(self.listed): listed
         self.number: dict[Any, int] = {}  # of every state, in the order found
-        self.live: dict[Any, int] = {}  # of the states that are entered without ending
-        self.queue: list[Any] = []
-        self.action_number = {action: position for position, action in enumerate(self.listed or ())}
-        self.state, self.action, self.first = array("I"), array("I"), array("I", [0])
+        self.action_number: dict[Any, int] = {}
+        self.queued: list[int] = []  # the states that are entered without ending
+        self.first_pair, self.action, self.first = array("I", [0]), array("I"), array("I", [0])
         self.successor, self.probability, self.reward = array("I"), array("d"), array("d")
         self.endings, self.timed, self.durations = array("I"), array("I"), array("d")
 
     def run(self, starts: Iterable[Any], is_terminal: Callable[[Any], bool] | None = None) -> None:
-        for state in starts:
-            self._enter(state)
+        """One loop on local names, because any call here would cost about as much as the user's function."""
+        number, queued, first, successor = self.number, self.queued, self.first, self.successor
+        probabilities, rewards, outcomes, most = self.probability, self.reward, self.outcomes, self.max_outcomes
+        queue, unqueued, is_listed = list(starts), set(), self.listed is not None
+        number.update(zip(queue, range(len(queue)), strict=True))
+        queued.extend(range(len(queue)))
+        n_states, n_pairs, n_outcomes = len(queue), 0, 0
         with Progress() as progress:
-            for done, state in enumerate(self.queue):
-                if is_terminal is None or not is_terminal(state):
-                    self._expand(state)
+            for done, state in enumerate(queue):
+                offered = () if is_terminal is not None and is_terminal(state) else self.offered(state)
+                if not hasattr(offered, "__iter__"):
+                    raise _not_listed(offered, "actions", state)
+                for action in offered:
+                    listed, n_impossible = outcomes(state, action), 0
+                    if not hasattr(listed, "__iter__"):
+                        raise _not_listed(listed, "outcomes", state, action)
+                    for outcome in listed:
+                        try:
+                            if len(outcome) == 3:
+                                probability, after, reward = outcome
+                                ends = False
+                            else:
+                                probability, after, reward, ends = outcome if len(outcome) == 4 else self._time(outcome)
+                            if probability == 0:  # it cannot happen, so its next state need not exist
+                                n_impossible += 1
+                            else:
+                                position = number.setdefault(after, n_states)
+                                if position == n_states:
+                                    n_states += 1
+                                    unqueued.add(position)
+                                if ends:
+                                    self.endings.append(n_outcomes)
+                                elif position in unqueued:
+                                    unqueued.remove(position)
+                                    queue.append(after)
+                                    queued.append(position)
+                                probabilities.append(probability)
+                                rewards.append(reward)
+                                successor.append(position)
+                                n_outcomes += 1
+                        except (TypeError, ValueError) as error:
+                            raise _malformed(state, action, outcome, error) from None
+                        if n_outcomes > most or n_impossible > most:
+                            raise _too_many("outcomes", most, state)
+                    if not is_listed:
+                        self.action.append(self.action_number.setdefault(action, len(self.action_number)))
+                    first.append(n_outcomes)
+                    n_pairs += 1
+                    if n_states > self.max_states:
+                        raise _too_many("states", self.max_states, state)
+                    if n_pairs > most:
+                        raise _too_many("outcomes", most, state)
+                self.first_pair.append(n_pairs)
                 if not done & 255:
-                    progress.show("Exploring: {:,} states, {:,} outcomes", len(self.number), len(self.successor))
+                    progress.show("Exploring: {:,} states, {:,} outcomes", n_states, n_outcomes)
 
-    def _enter(self, state: Any) -> int:
-        self.live[state] = number = self.number.setdefault(state, len(self.number))
-        self.queue.append(state)
-        return number
-
-    def _expand(self, state: Any) -> None:
-        number, live, successors = self.number[state], self.live.get, self.successor
-        add_successor, add_probability, add_reward = successors.append, self.probability.append, self.reward.append
-        for action in _iterable(self.offered(state), "actions", state):
-            listed = _iterable(self.outcomes(state, action), "outcomes", state, action)
-            remaining = iter(listed)
-            for outcome in islice(remaining, self.max_outcomes + 1):
-                try:
-                    if len(outcome) == 3:
-                        probability, after, reward = outcome
-                        ends = False
-                    else:
-                        probability, after, reward, ends = self._long_form(outcome)
-                    if probability == 0:  # it cannot happen, so its next state need not exist
-                        continue
-                    if ends:
-                        self.endings.append(len(successors))
-                        position = self.number.setdefault(after, len(self.number))
-                    elif (position := live(after, -1)) < 0:
-                        position = self._enter(after)
-                    add_probability(probability)
-                    add_reward(reward)
-                    add_successor(position)
-                except (TypeError, ValueError) as error:
-                    raise ModelError(
-                        f"action {action!r} in state {state!r} gave the outcome {outcome!r} ({error}). Yield "
-                        "(probability, next_state, reward) with a hashable next state, such as a tuple."
-                    ) from None
-            self.state.append(number)
-            self.action.append(self.action_number.setdefault(action, len(self.action_number)))
-            self.first.append(len(successors))
-            if (
-                next(remaining, None)
-                or len(self.number) > self.max_states
-                or max(len(successors), len(self.first) - 1) > self.max_outcomes
-            ):
-                self._refuse(state)
-
-    def _long_form(self, outcome: Sequence[Any]) -> Sequence[Any]:
+    def _time(self, outcome: Sequence[Any]) -> Sequence[Any]:
+        """Write down an outcome's duration, and return the rest of it."""
         if len(outcome) != 5:
             return outcome
         if outcome[4] != 1 and outcome[0] != 0:
@@ -163,21 +166,13 @@ class Search:
             self.timed.append(len(self.successor))
         return outcome[:4]
 
-    def _refuse(self, state: Any) -> None:
-        what, limit = (
-            ("states", self.max_states) if len(self.number) > self.max_states else ("outcomes", self.max_outcomes)
-        )
-        raise ModelError(
-            f"the function gave more than {limit:,} {what}, the latest from state {state!r}. Does something grow "
-            f"without limit? Cap it or, if the model really is that large, raise max_{what}=."
-        )
-
     def draft(self) -> Draft:
         states, position = in_order(list(self.number), "state")
-        actions, action = self.listed, np.array(self.action, np.uint32)
-        if actions is None:
+        if (actions := self.listed) is None:
             actions, order = in_order(list(self.action_number), "action")
-            action = order[action]
+            action = order[np.asarray(self.action)]
+        else:
+            action = np.arange(len(self.first) - 1, dtype=np.uint32) % np.uint32(len(actions))
         rows = Rows(np.array(self.first, np.uint32), position[np.asarray(self.successor)], floats(self.probability))
         ended = duration = None
         if self.endings:
@@ -186,12 +181,24 @@ class Search:
         if self.timed:
             duration = np.ones(len(self.successor))
             duration[np.asarray(self.timed)] = self.durations
-        state, reward = position[np.asarray(self.state)], floats(self.reward)
+        state, reward = np.repeat(position[self.queued], np.diff(self.first_pair)), floats(self.reward)
         return Draft(states, actions, state, action, rows, outcome_reward=reward, ended=ended, duration=duration)
 
 
-def _iterable(result: Any, function: str, *arguments: Any) -> Iterable[Any]:
-    if not hasattr(result, "__iter__"):
-        call = f"{function}({', '.join(map(repr, arguments))})"
-        raise ModelError(f"{call} returned {result!r}. It must yield its {function}, or return a list of them.")
-    return result  # type: ignore[no-any-return]
+def _not_listed(result: Any, function: str, *arguments: Any) -> ModelError:
+    call = f"{function}({', '.join(map(repr, arguments))})"
+    return ModelError(f"{call} returned {result!r}. It must yield its {function}, or return a list of them.")
+
+
+def _malformed(state: Any, action: Any, outcome: Any, error: Exception) -> ModelError:
+    return ModelError(
+        f"action {action!r} in state {state!r} gave the outcome {outcome!r} ({error}). Yield "
+        "(probability, next_state, reward) with a hashable next state, such as a tuple."
+    )
+
+
+def _too_many(what: str, limit: int, state: Any) -> ModelError:
+    return ModelError(
+        f"the function gave more than {limit:,} {what}, the latest from state {state!r}. Does something grow "
+        f"without limit? Cap it or, if the model really is that large, raise max_{what}=."
+    )

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Floats, Indices, indices
+from mdpkit.foundations import threads
+from mdpkit.foundations.arrays import Floats, Indices, Integers, indices
 from mdpkit.foundations.compiling import inline, kernel
+from mdpkit.foundations.prefetching import prefetch
 
 Keys = NDArray[np.uint64]
 
@@ -56,6 +58,20 @@ def _renumber(begin: int, end: int, which: Indices, rank: Indices) -> None:
         which[row] = rank[which[row]]
 
 
+def permuted(column: NDArray[Any], order: Integers) -> NDArray[Any]:
+    """`column[order]`. A long one waits on memory, so it is shared between the threads."""
+    if len(order) < LONG:
+        return column[order]
+    result = np.empty(len(order), column.dtype)
+
+    def fill(block: int) -> None:
+        part = slice(block * LONG, (block + 1) * LONG)
+        column.take(order[part], out=result[part], mode="clip")  # the default mode goes through a buffer
+
+    threads.each(fill, -(-len(order) // LONG))
+    return result
+
+
 def stable_order(keys: NDArray[Any]) -> NDArray[np.intp]:
     """A stable `argsort`. Integers of a modest range are packed with their positions, which sorts far faster."""
     if keys.dtype.kind not in "iu" or len(keys) < LONG or int(keys.max()) - int(keys.min()) >= 2**32:
@@ -72,7 +88,7 @@ def stable_order(keys: NDArray[Any]) -> NDArray[np.intp]:
 def first_seen(keys: Keys) -> tuple[Indices, Indices]:
     """Where each distinct key first appears, in that order, and which of them each key is."""
     example, which = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32)
-    done, found, bits = 0, 0, 12
+    done, found, bits = 0, 0, 14
     while done < len(keys):  # each table is filled to a half, and the next is four times as large
         table = np.zeros((1 << bits, 2), np.uint64)
         done, found = _fill(keys, table, np.uint64(64 - bits), example, which, done, found)
@@ -81,9 +97,14 @@ def first_seen(keys: Keys) -> tuple[Indices, Indices]:
 
 
 @inline
+def _home(shift: np.uint64, key: np.uint64) -> np.uint64:
+    return np.uint64(np.multiply(key ^ (key >> np.uint64(29)), MIXER) >> shift)
+
+
+@inline
 def _slot(table: Keys, shift: np.uint64, key: np.uint64) -> np.uint64:
     """A slot holds a key and its number from 1, side by side so that a look-up touches memory once."""
-    slot = np.uint64(np.multiply(key ^ (key >> np.uint64(29)), MIXER) >> shift)
+    slot = _home(shift, key)
     while table[slot, 1] != 0 and table[slot, 0] != key:
         slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
     return slot
@@ -96,7 +117,10 @@ def _fill(
     for number in range(found):
         slot = _slot(table, shift, keys[example[number]])
         table[slot, 0], table[slot, 1] = keys[example[number]], number + 1
+    cells = table.ravel()
     for row in range(done, len(keys)):
+        if len(table) > LONG // 2:
+            prefetch(cells, 2 * np.int64(_home(shift, keys[min(row + 24, len(keys) - 1)])))
         slot = _slot(table, shift, keys[row])
         if table[slot, 1] == 0:
             if 2 * found >= len(table):

@@ -13,7 +13,7 @@ from mdpkit.foundations.arrays import Floats, Indices, Mask, floats, indices
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.columns import Table
 from mdpkit.model.counts import Counts, Outcomes, Starts, Steps, distinct
-from mdpkit.model.grouping import stable_order
+from mdpkit.model.grouping import permuted, stable_order
 from mdpkit.model.headers import Wanted
 from mdpkit.model.names import Names
 from mdpkit.model.times import readings
@@ -47,15 +47,21 @@ def counts_of(
     episode = _episodes(table)
     order = _order(table, episode, time_format) if by_time or episode is not None else None
     this, following = (slice(None, -1), slice(1, None)) if order is None else (order[:-1], order[1:])
-    linked = ~stopped[this]  # whether each row, in order, leads to the next
+
+    def ordered(column: NDArray[Any]) -> NDArray[Any]:
+        return column if order is None else permuted(column, order)
+
+    linked = ~ordered(stopped)[:-1]  # whether each row, in order, leads to the next
     if episode is not None:
-        linked &= episode[this] == episode[following]
+        runs = ordered(episode)
+        linked &= runs[:-1] == runs[1:]
     else:
-        linked &= successor[this] == state[following]
-    last, opens = np.ones(n, bool), np.ones(n, bool)
-    last[this], opens[following] = ~linked, ~linked
+        linked &= ordered(successor)[:-1] == ordered(state)[1:]
+    last, opens, breaks = np.zeros(n, bool), np.zeros(n, bool), np.flatnonzero(~linked)
+    for marks, at in ((last, np.append(breaks, n - 1)), (opens, np.append(0, breaks + 1))):
+        marks[at if order is None else order[at]] = True
     if paired:
-        successor[this] = np.where(linked, state[following], unseen)
+        successor[this] = np.where(linked, ordered(state)[1:], unseen)
     else:
         table.require("next_state", excused=last)
     if episode is None:
@@ -144,8 +150,9 @@ def _order(table: Table, episode: Indices | None, time_format: str | None) -> ND
             mend = f"Spell their form, as in time_format={forms[way]!r} or {forms[other_way]!r}."
             table.refuse("time", row, f"{fault}, which puts the rows in different orders. {mend}")
     if "next_state" not in table:
-        time, episode = ways[way][order], episode[order]
-        for at in np.flatnonzero((time[1:] == time[:-1]) & (episode[1:] == episode[:-1]))[:1]:
+        time = permuted(ways[way], order)
+        tied = np.flatnonzero(time[1:] == time[:-1])
+        for at in tied[episode[order[tied]] == episode[order[tied + 1]]][:1]:
             fault = f"repeats the time of {table.place(int(order[at]))}, in the same episode"
             table.refuse("time", order[at + 1], f"{fault}, so their order is not known. Delete one, or mend its time.")
     return order
@@ -154,8 +161,12 @@ def _order(table: Table, episode: Indices | None, time_format: str | None) -> ND
 def _sorted(episode: Indices, time: NDArray[Any]) -> NDArray[np.intp]:
     if (time[1:] >= time[:-1]).all():
         return stable_order(episode)
+    if time.dtype == np.int64 and (span := int(time.max()) - int(time.min()) + 1) * (int(episode.max()) + 1) < 2**32:
+        keys = (time - time.min()).astype(np.uint32)
+        keys += episode * np.uint32(span)
+        return stable_order(keys)
     by_time = stable_order(time)
-    return by_time[stable_order(episode[by_time])]
+    return permuted(by_time, stable_order(permuted(episode, by_time)))
 
 
 def _finite(table: Table, role: str, excused: Mask) -> Floats:

@@ -77,11 +77,9 @@ def stack(data: Any, axes: str | None, what: str, size: tuple[int, int] | None =
         raise ModelError(f"axes={axes!r} must order the letters a (action), s (state) and n (next state), as in 'asn'.")
     if is_sparse(data) and data.ndim == 2:
         data = [data]
-    elif is_sparse(data):
-        raise ModelError(
-            f"{what} is a sparse array of shape {data.shape}. Give a list with a sparse matrix for each action."
-        )
-    if is_per_action(data) and any(map(is_sparse, data)):
+    if is_sparse(data):
+        found = _sparse_axes(data, axes, what)
+    elif is_per_action(data) and any(map(is_sparse, data)):
         if size is None and axes not in (None, "asn"):
             raise ModelError(f"a list of sparse matrices is one per action, so axes={axes!r} cannot apply. Drop it.")
         found = _sparse_stack(list(data), what)
@@ -111,20 +109,36 @@ def _sparse_stack(matrices: list[Any], what: str) -> Stack:
     )
 
 
+def _sparse_axes(array: Any, axes: str | None, what: str) -> Stack:
+    from scipy import sparse
+
+    axes, array = _axes_of(array, axes, what), array.tocoo()
+    state, action, after = (array.coords[axes.index(letter)] for letter in "san")
+    n, n_actions = (array.shape[axes.index(letter)] for letter in "sa")
+    matrix = sparse.csr_array((array.data, (action.astype(np.int64) * n + state, after)), (n_actions * n, n))
+    return Stack(matrix, n, n_actions, axes)
+
+
 def _dense_stack(array: Floats, axes: str | None, what: str) -> Stack:
     if array.ndim == 2 and array.shape[0] == array.shape[1]:  # a Markov chain: one action
         array, axes = array[None], "asn"
-    if array.ndim != 3 or not array.size:
+    axes = _axes_of(array, axes, what)
+    ordered = array.transpose([axes.index(letter) for letter in "san"])
+    return Stack(ordered, ordered.shape[0], ordered.shape[1], axes)
+
+
+def _axes_of(array: Any, axes: str | None, what: str) -> str:
+    """The one order of axes that fits the shape."""
+    if array.ndim != 3 or 0 in array.shape:
         raise ModelError(f"{what} has shape {array.shape}. It needs three axes: action, state and next state.")
     fitting = [way for way in ([axes] if axes else AXES) if array.shape[way.index("s")] == array.shape[way.index("n")]]
     if not fitting:
         reading = f" read as axes={axes!r}" if axes else ""
         raise ModelError(f"{what} has shape {array.shape}{reading}, but its state and next-state axes must be equal.")
-    if len(fitting) > 1 and array.size > 1:
+    if len(fitting) > 1 and max(array.shape) > 1:
         ways = ", ".join(f"axes={way!r} ({users})" for way, users in AXES.items())
         raise ModelError(
             f"{what} has shape {array.shape}, which fits more than one order of action, state and next state. "
             f"Say which: {ways}."
         )
-    ordered = array.transpose([fitting[0].index(letter) for letter in "san"])
-    return Stack(ordered, ordered.shape[0], ordered.shape[1], fitting[0])
+    return fitting[0]

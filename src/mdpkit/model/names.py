@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any, SupportsIndex, overload
 
@@ -117,18 +118,34 @@ def declared(names: Iterable[Any] | None, count: int | None, kind: str) -> Names
 
 def in_order(distinct: Sequence[Any], kind: str) -> tuple[Names, Indices]:
     """Distinct names, sorted if they can be, and the position that each of them got."""
-    names = list(map(plain, distinct))
-    try:
-        order = sorted(range(len(names)), key=names.__getitem__)
-    except TypeError:
-        order = list(range(len(names)))
+    kinds = set(map(type, distinct))
+    parts = set(map(type, chain.from_iterable(distinct))) if kinds == {tuple} else kinds
+    names = distinct if parts <= {int, float, bool, str} else list(map(plain, distinct))
+    order = _integer_order(names, kinds == {tuple}) if parts == {int} else None
+    if order is None:
+        try:
+            order = sorted(range(len(names)), key=names.__getitem__)
+        except TypeError:
+            order = list(range(len(names)))
     position = np.empty(len(names), np.uint32)
     position[order] = np.arange(len(names))
-    return Names(_compact([names[i] for i in order]), kind), position
+    return Names(_compact(list(map(names.__getitem__, order))), kind), position
+
+
+def _integer_order(names: Sequence[Any], in_tuples: bool) -> list[int] | None:
+    """The order of integers, or of equally long tuples of them, which NumPy finds several times sooner."""
+    if in_tuples and len(set(map(len, names))) > 1:
+        return None
+    try:
+        table = np.fromiter(chain.from_iterable(names) if in_tuples else names, np.int64).reshape(len(names), -1)
+    except OverflowError:
+        return None
+    order: list[int] = np.lexsort(table.T[::-1]).tolist()
+    return order
 
 
 def _compact(names: list[Any]) -> Sequence[Any]:
-    if names and all(type(name) is int for name in names) and names[-1] - names[0] == len(names) - 1:
+    if set(map(type, names)) == {int} and names[-1] - names[0] == len(names) - 1:
         return range(names[0], names[-1] + 1)
     return tuple(names)
 

@@ -2,21 +2,39 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Indices, offsets
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.foundations.prefetching import prefetch
+from mdpkit.model.grouping import permuted
 from mdpkit.model.storage import Rows
 
 SUM_TOLERANCE = 1e-4
 SOUND, EMPTY, FAULTY = 0, 1, 2
+_SAMPLED = 1 << 16  # rows: with more, a sample shows first whether to look for repeats
+
+
+def is_whole(positions: Indices, count: int) -> bool:
+    """Whether these are all the positions below `count`, in order. Then a copy will do, which is quick."""
+    return len(positions) == count and bool((positions[1:] > positions[:-1]).all())
+
+
+def picked(column: NDArray[Any], positions: Indices) -> NDArray[Any]:
+    """`column[positions]`, which never shares the column's memory."""
+    return column.copy() if is_whole(positions, len(column)) else permuted(column, positions)
 
 
 def blank_like(source: Rows, taken: Indices) -> Rows:
     """Room for a copy of the rows `taken`."""
-    first = offsets(source.first[1:].take(taken) - source.first.take(taken))
+    if is_whole(taken, len(source.first) - 1):
+        first = source.first - source.first[0]
+    else:
+        first = offsets(source.first[1:].take(taken) - source.first.take(taken))
     return Rows(first, np.empty(first[-1], np.uint32), np.empty(first[-1]))
 
 
@@ -88,6 +106,8 @@ def outcomes_of(rows: Rows | Indices, taken: Indices) -> tuple[Indices, Indices]
     `rows` may be just where any groups begin.
     """
     bounds = rows.first if isinstance(rows, Rows) else rows
+    if is_whole(taken, len(bounds) - 1):
+        return bounds - bounds[0], np.arange(bounds[0], bounds[-1], dtype=np.uint32)
     starts = bounds.take(taken)
     lengths = bounds[1:].take(taken) - starts
     first = offsets(lengths)
@@ -123,7 +143,16 @@ def find_repeats(rows: Rows, row: Indices) -> tuple[Indices, Indices] | None:
     """
     if len(row) < 256:
         return None
-    distinct, which = np.empty(len(row) // 3, np.uint32), np.empty(len(row), np.uint32)
+    if len(row) > _SAMPLED:
+        # If at most a third are distinct, a sample of this size holds 64 repeats or more on average.
+        sample = row[np.random.default_rng(0).choice(len(row), 8 * math.isqrt(len(row)), replace=False)]
+        if _repeats(rows, sample, len(sample) - 24) is None:
+            return None
+    return _repeats(rows, row, len(row) // 3)
+
+
+def _repeats(rows: Rows, row: Indices, most: int) -> tuple[Indices, Indices] | None:
+    distinct, which = np.empty(most, np.uint32), np.empty(len(row), np.uint32)
     table = np.zeros(1 << (2 * len(distinct)).bit_length(), np.uint32)
     count = _find_repeats(rows, rows.probability.view(np.uint64), row, table, distinct, which)
     return (distinct[:count], which) if count >= 0 else None
@@ -153,7 +182,7 @@ def _find_repeats(
         if last > first:
             for k in (first, (first + last) // 2, last - 1):
                 key = ((key ^ bits[k]) * mixer + np.uint64(rows.successor[k])) * mixer
-        slot = (key >> np.uint64(32)) & mask
+        slot = (key >> np.uint64(32)) * np.uint64(len(table)) >> np.uint64(32)  # only the top bits depend on all
         found = -1
         for _ in range(8):  # after that many clashes, the row goes unshared
             if table[slot] == 0:

@@ -49,12 +49,12 @@ def twin_notes(mdp: MDP, place: Callable[[int], str], state: Indices, successor:
     if entered.all():
         return []
 
-    def bare(position: int) -> str:
-        return str(mdp.states[position]).casefold().replace(" ", "").rstrip(".")
-
-    known = {bare(position): position for position in np.flatnonzero(entered).tolist()}
-    for position in np.flatnonzero(~entered).tolist():
-        if (twin := known.get(bare(position))) is not None:
+    bare = [str(name).casefold().replace(" ", "").rstrip(".") for name in mdp.states]
+    suspects = np.flatnonzero(~entered).tolist()
+    wanted = {bare[position] for position in suspects}
+    known = {name: position for position, name in enumerate(bare) if name in wanted and entered[position]}
+    for position in suspects:
+        if (twin := known.get(bare[position])) is not None:
             note = f"Nothing leads to state {mdp.states[position]!r}. Is it a slip for {mdp.states[twin]!r}?"
             _warn(f"{place(int((state == position).argmax()))}: {note}")
             return [note]
