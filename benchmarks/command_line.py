@@ -1,39 +1,66 @@
-"""How soon the command line answers, beside the time that Numba and SciPy take to import.
+"""How soon each command answers in a new process, also in units of the time that Numba and SciPy take to import."""
 
-python benchmarks/command_line.py
-"""
-
-import statistics
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
-ROUNDS = 7
+from benchmarks.timing import duration, main, megabytes, row
+
+SMALL = [
+    "--help",
+    "convert machine-replacement small.csv",
+    "solve small.csv --discount 0.95 --out policy.csv",
+    "evaluate small.csv policy.csv --discount 0.95",
+    "simulate gambler random --start 25 --episodes 100 --seed 0 --out log.csv",
+    "estimate log.csv --discount 0.95",
+    "learn gym:FrozenLake-v1 --discount 0.99 --steps 1e5",
+    "compare gym:FrozenLake-v1 --discount 0.99 --steps 1e4 --seeds 5",
+    "solve forest --report small.html",
+]
+LARGE = [
+    "convert garnet -p n={n} large.npz",
+    "convert large.npz large.parquet",
+    "solve large.npz --out policy.npz",
+    "evaluate large.npz policy.npz",
+    "simulate large.npz random --episodes 1e4 --max-steps 100 --seed 0 --out log.parquet",
+    "estimate log.parquet --discount 0.95",
+    "learn large.npz --steps 1e7",
+    "compare large.npz --agent q-learning --steps 1e6 --seeds 4",
+    "study maze --seeds 2",
+]
 
 
-def seconds(arguments: list[str]) -> float:
+def run(arguments, **variables):
+    """The time and the peak memory of a process. This one stays small, since its child's peak starts from its own."""
     began = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - began
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            [sys.executable, *arguments], stdout=output, stderr=output, env=os.environ | variables
+        )
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode:
+            output.seek(0)
+            raise RuntimeError(f"{' '.join(arguments)} failed: {output.read().decode()}")
+    return time.perf_counter() - began, 1024 * usage.ru_maxrss
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        table = str(Path(folder) / "machine.csv")
-        seconds(["-m", "mdpkit", "convert", "machine-replacement", table])
-        jobs = {
-            "import numba, scipy.sparse": ["-c", "import numba, scipy.sparse"],
-            "mdpkit --help": ["-m", "mdpkit", "--help"],
-            "mdpkit solve forest": ["-m", "mdpkit", "solve", "forest"],
-            "mdpkit solve machine.csv": ["-m", "mdpkit", "solve", table, "--discount", "0.95"],
-        }
-        rounds = [[seconds(arguments) for arguments in jobs.values()] for _ in range(ROUNDS)]
-    medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
-    for name, median in zip(jobs, medians, strict=True):
-        print(f"{name:28} {median:6.3f} s  {median / medians[0]:5.2f}x")
+def show(name, unit, runs):
+    seconds, peak = min(runs)
+    row({"command": name, "time": duration(seconds), "units": f"{seconds / unit:.2f}", "peak": megabytes(peak)})
+
+
+def commands(scale):
+    runs = [run(["-c", "import numba, scipy.sparse"]) for _ in range(5)]
+    show('`python -c "import numba, scipy.sparse"`', unit := min(runs)[0], runs)
+    for command in SMALL + LARGE:
+        words = command.format(n=round(100_000 * scale)).split()
+        show(f"`{' '.join(words)}`", unit, [run(["-m", "mdpkit", *words]) for _ in range(2)])
+    for command in ("solve small.csv --discount 0.95", "solve large.npz"):
+        with tempfile.TemporaryDirectory() as empty:
+            show(f"`{command}`, first ever", unit, [run(["-m", "mdpkit", *command.split()], NUMBA_CACHE_DIR=empty)])
 
 
 if __name__ == "__main__":
-    main()
+    main(commands)

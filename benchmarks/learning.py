@@ -1,29 +1,21 @@
-"""How fast agents learn, beside the same loop in JAX and in plain Python.
+"""How fast agents learn and policies are simulated, once compiled."""
 
-    python benchmarks/learning.py
-
-Each figure is the best of several runs, in processor time, once compiled.
-"""
-
-import time
+from functools import partial
 
 import gymnasium
 import numpy as np
 
 import mdpkit as mk
+from benchmarks.families import tabulated
+from benchmarks.solving import build
+from benchmarks.timing import duration, fastest, main, measured, megabytes, report, row
 
 ALPHA, EPSILON, DISCOUNT = 0.1, 0.1, 0.99
 AGENT = mk.QLearning(alpha=ALPHA, epsilon=EPSILON)
 
 
-def seconds_a_step(run, steps, repeats=3):
-    run(steps // 10)
-    times = []
-    for _ in range(repeats):
-        began = time.process_time()
-        run(steps)
-        times.append(time.process_time() - began)
-    return min(times) / steps
+def seconds_a_step(run, steps):
+    return fastest(partial(run, steps), patience=0.5)[0] / steps
 
 
 def ours(world, agent):
@@ -72,15 +64,11 @@ def with_jax():
     return run
 
 
-def ring(n_states):
+def ring(n):
     """Four actions, each with three outcomes nearby."""
-    from scipy import sparse
-
-    generator, pairs = np.random.default_rng(0), 4 * n_states
-    state = np.repeat(np.arange(n_states), 4)
-    successor = (state[:, None] + generator.integers(-20, 21, (pairs, 3))) % n_states
-    rows = sparse.csr_array((np.full(3 * pairs, 1 / 3), successor.ravel(), np.arange(pairs + 1) * 3), (pairs, n_states))
-    return mk.from_pairs(state, np.tile(np.arange(4), n_states), rows, generator.random(pairs), discount=DISCOUNT)
+    random = np.random.default_rng(0)
+    successor = (np.arange(n)[:, None, None] + random.integers(-20, 21, (n, 4, 3))) % n
+    return build(tabulated(successor, 1 / 3, random.random((n, 4)), DISCOUNT))
 
 
 class Tape(gymnasium.Wrapper):
@@ -104,31 +92,42 @@ class Tape(gymnasium.Wrapper):
         return self
 
 
-def added(name, steps=50_000):
-    tape = Tape(name)
-    ours(tape, AGENT)(steps)
-    return seconds_a_step(lambda steps: ours(tape.rewind(), AGENT)(steps), steps, 5)
-
-
-def main():
+def race(scale):
+    """A step of Q-learning on FrozenLake8x8."""
     lake = mk.from_gymnasium("FrozenLake8x8-v1", discount=DISCOUNT)
     own = seconds_a_step(ours(lake, AGENT), 10_000_000)
-    print(f"Q-learning on FrozenLake8x8: {1e-6 / own:.1f} million steps a second")
-    for name, run, steps in [("JAX's lax.scan", with_jax(), 2_000_000), ("plain Python", plain_python, 50_000)]:
-        other = seconds_a_step(run, steps)
-        print(f"  {name}: {1e-6 / other:.3g} million, so {other / own:.1f}x")
+    report("a step of Q-learning", "JAX's `lax.scan`", seconds_a_step(with_jax(), 2_000_000), own)
+    report("a step of Q-learning", "Python and Gymnasium", seconds_a_step(plain_python, 30_000), own)
     traced = seconds_a_step(ours(lake, mk.Sarsa(alpha=ALPHA, epsilon=EPSILON, trace=0.9)), 5_000_000)
-    print(f"  SARSA(0.9): {1e-6 / traced:.1f} million, {own / traced:.2f} of Q-learning's rate")
+    report("a step of SARSA(0.9)", "mdpkit's Q-learning", own, traced)
 
-    print("What the agent adds to a step of a Python environment, in microseconds")
+
+def environments(scale, steps=50_000):
     for name in ("FrozenLake8x8-v1", "Taxi-v4", "Blackjack-v1"):
-        print(f"  {name}: {1e6 * added(name):.2f}")
+        tape = Tape(name)
+        ours(tape, AGENT)(steps)
+        added = fastest(partial(ours(tape, AGENT), steps), tape.rewind)[0] / steps
+        row({"Python environment": name, "Q-learning adds to a step": duration(added)})
 
-    print("Nanoseconds a step with 100, 10,000 and 1,000,000 states")
-    worlds = [mk.worlds.from_model(ring(n_states)) for n_states in (100, 10_000, 1_000_000)]
-    for agent, steps in [(AGENT, 10**7), (mk.Sarsa(trace=0.9), 5 * 10**6), (mk.PrioritizedSweeping(), 200_000)]:
-        print(f"  {agent}:", *(f"{1e9 * seconds_a_step(ours(world, agent), steps, 1):.0f}" for world in worlds))
+
+def agents(scale):
+    """Each run's time includes setting up its tables."""
+    sizes = (100, 10_000, round(1_000_000 * scale))
+    worlds = [mk.worlds.from_model(ring(n)) for n in sizes]
+
+    def simulated(world):
+        return lambda steps: mk.simulate(world, "random", episodes=steps // 1000, max_steps=1000, seed=0)
+
+    quick = [mk.QLearning(), mk.DoubleQLearning(), mk.Sarsa(), mk.ExpectedSarsa(), mk.Sarsa(trace=0.9)]
+    jobs = {f"`{agent}`": (partial(ours, agent=agent), 5_000_000) for agent in quick}
+    planners = [mk.DynaQ(), mk.PrioritizedSweeping(), mk.ModelBased()]
+    jobs |= {f"`{agent}`": (partial(ours, agent=agent), 200_000) for agent in planners}
+    for name, (job, steps) in (jobs | {"`simulate`": (simulated, 5_000_000)}).items():
+        job(worlds[0])(steps)
+        runs = [measured(partial(job(world), steps))[:2] for world in worlds]
+        cells = {f"{n:,} states": duration(seconds / steps) for n, (seconds, _) in zip(sizes, runs, strict=True)}
+        row({"a step of": name, **cells, "peak added": megabytes(runs[-1][1])})
 
 
 if __name__ == "__main__":
-    main()
+    main(race, environments, agents)

@@ -1,24 +1,12 @@
-"""Peak memory on large sparse models, each in a process of its own.
+"""What building and solving add to the memory of their input arrays, at 10 million states."""
 
-    python benchmarks/memory.py [forest] [random_moves] [queue] [stages]
-
-Linux only: the peak is reset once the input arrays exist, so that it counts what building and solving add.
-"""
-
-import multiprocessing
-import re
-import sys
-import time
-from pathlib import Path
+from functools import partial, update_wrapper
 
 import numpy as np
 from scipy import sparse
 
 import mdpkit as mk
-
-
-def resident(field):
-    return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+from benchmarks.timing import duration, main, measured, megabytes, row
 
 
 def matrix(successor, probability):
@@ -66,26 +54,14 @@ def stages(n):
     return inputs, lambda: mk.solve(mk.from_pairs(state, action, moves, paid), horizon=1000)
 
 
-def measure(family, n):
+def measure(family, scale):
     family(200_000)[1]()  # loads the compiled code
-    inputs, job = family(n)
+    inputs, job = family(round(10**7 * scale))
     arrays = [part for x in inputs for part in ([x.data, x.indices, x.indptr] if sparse.issparse(x) else [x])]
-    size, before = sum(array.nbytes for array in arrays), resident("VmRSS")
-    Path("/proc/self/clear_refs").write_text("5")
-    began = time.perf_counter()
-    best = job()
-    seconds, added = time.perf_counter() - began, resident("VmHWM") - before
-    print(
-        f"{family.__name__:13}{best.mdp.n_states:11,} states {seconds:6.1f} s   input {size / 1e9:.2f} GB   "
-        f"added {added / 1e9:.2f} GB, {added / size:.1f}x   process {resident('VmHWM') / 1e9:.2f} GB",
-        flush=True,
-    )
+    size, (seconds, added, best) = sum(array.nbytes for array in arrays), measured(job)
+    cells = {"model": family.__name__, "states": f"{best.mdp.n_states:,}", "time": duration(seconds)}
+    row(cells | {"input": megabytes(size), "peak added": megabytes(added), "over the input": f"{added / size:.1f}x"})
 
 
 if __name__ == "__main__":
-    for family in (forest, random_moves, queue, stages):
-        if sys.argv[1:] and family.__name__ not in sys.argv[1:]:
-            continue
-        process = multiprocessing.Process(target=measure, args=(family, 10**7))
-        process.start()
-        process.join()
+    main(*(update_wrapper(partial(measure, family), family) for family in (forest, queue, stages, random_moves)))

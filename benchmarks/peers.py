@@ -16,14 +16,26 @@ def nothing():
     pass
 
 
-def quantecon(model, tolerance, method, **options):
+def discrete_dp(model, dense=False):
+    """QuantEcon's model: its sparse form, or its dense one with three axes."""
     from quantecon.markov import DiscreteDP
 
     with warnings.catch_warnings(action="ignore"):
         problem = DiscreteDP(model.reward, model.moves, min(model.discount, 1 - 1e-12), model.state, model.action)
+        return problem.to_product_form() if dense else problem
+
+
+def quantecon(model, tolerance, method, dense=False, **options):
+    problem = discrete_dp(model, dense)
     # It refuses a discount of 1, and then has no rule to stop by. So it is given one that is a little too lax.
     epsilon = 2 * tolerance if model.discount < 1 else 1e11 * tolerance
     return nothing, lambda: problem.solve(method, epsilon=epsilon, max_iter=10**7, **options).v
+
+
+def check(model, values):
+    """Raise unless these are QuantEcon's values, in some order: a builder or reader may sort the states by name."""
+    expected = quantecon(model, 1e-7, "mpi")[1]()
+    np.testing.assert_allclose(np.sort(values), np.sort(expected), rtol=1e-5, atol=1e-5)
 
 
 def storm(model, tolerance):

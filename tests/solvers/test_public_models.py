@@ -1,11 +1,9 @@
-import json
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import mdpkit as mk
+from benchmarks.questions import questions
 
 
 def test_icu_sepsis(data):
@@ -20,22 +18,6 @@ def test_icu_sepsis(data):
     clinicians[clinicians.sum(axis=1) == 0, 0] = 1
     assert mk.evaluate(mdp, clinicians).start_value == pytest.approx(0.7818448902556911, abs=1e-8)
     assert mk.evaluate(mdp, "random").start_value == pytest.approx(0.7800709046121405, abs=1e-8)
-
-
-def questions(data):
-    """Each model checker's question: its file, reward model, a function that asks it of a model, and its answer."""
-    for entry in json.loads((data / "answers.json").read_text()):
-        parts = re.fullmatch(r'([PR])(?:\{"(\w+)"\})?(min|max)?=\? \[(?:F|!"(\w+)" U) (.*)\]', entry["question"])
-        if parts:
-            yield entry, parts[2], lambda mdp, parts=parts: _asked(mdp, *parts.groups())
-
-
-def _asked(mdp, kind, _, aim, avoid, formula):
-    terms = re.findall(r'(!?)"(\w+)"', formula)
-    goal = np.all([mdp.labels[name] != bool(negated) for negated, name in terms], axis=0)
-    if kind == "R":
-        return mdp.until(goal, minimize=aim == "min")
-    return mdp.reach(goal, avoid=avoid, minimize=aim == "min")
 
 
 def test_model_checking_benchmarks(data):

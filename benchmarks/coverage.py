@@ -1,13 +1,9 @@
-"""Time `estimate` against `pandas.read_csv`, or measure how often the intervals of `confidence` hold the truth.
+"""How often the intervals of `confidence` hold the truth. The table is in docs/logs.md.
 
-python benchmarks/logs.py speed [--rows 10000000] [--states 1000] [--names] [--paired] [--shuffled]
-python benchmarks/logs.py coverage [--logs 100] [--resamples 200] [--only NAME]
+python -m benchmarks.coverage [--logs 100] [--resamples 200] [--only NAME]
 """
 
 import argparse
-import tempfile
-import time
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,47 +12,6 @@ import pandas as pd
 import mdpkit as mk
 
 DISCOUNT = 0.9
-
-
-def write_log(path, options):
-    """Episodes of 100 steps, with four actions a state, five outcomes an action and rewards of full precision."""
-    import pyarrow as pa
-    import pyarrow.csv
-
-    random, n, episodes = np.random.default_rng(0), options.states, options.rows // 100
-    successors = random.integers(n, size=(n, 4, 5))
-    state, action = np.empty((episodes, 101), np.int64), random.integers(4, size=(episodes, 100))
-    state[:, 0] = random.integers(n, size=episodes)
-    for step in range(100):
-        state[:, step + 1] = successors[state[:, step], action[:, step], random.integers(5, size=episodes)]
-    label = np.array([f"s{name}" for name in range(n)], object) if options.names else np.arange(n)
-    clock = np.tile(np.arange(100), episodes)
-    columns = {
-        "state": label[state[:, :-1].ravel()],
-        "action": action.ravel(),
-        "reward": random.normal(size=len(clock)),
-    }
-    if options.paired:
-        columns |= {"episode": np.repeat(np.arange(episodes), 100), "time": clock}
-    else:
-        columns["next_state"] = label[state[:, 1:].ravel()]
-    table = pa.table(columns | {"terminated": clock == 99})
-    table = table.take(random.permutation(len(table))) if options.shuffled else table
-    pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
-
-
-def speed(options):
-    def seconds(function):
-        began = time.perf_counter()
-        function(path)
-        return time.perf_counter() - began
-
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "log.csv"
-        write_log(path, options)
-        theirs, ours = np.min([(seconds(pd.read_csv), seconds(mk.estimate)) for _ in range(options.repeats)], axis=0)
-        size = path.stat().st_size / 1e6
-        print(f"{size:.0f} MB: pandas {theirs:.2f} s, mdpkit {ours:.2f} s, ratio {ours / theirs:.2f}")
 
 
 class Case(NamedTuple):
@@ -146,18 +101,10 @@ def coverage(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["speed", "coverage"])
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--states", type=int, default=1000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--names", action="store_true", help="name the states with words")
-    parser.add_argument("--paired", action="store_true", help="give an episode and a time in place of the next state")
-    parser.add_argument("--shuffled", action="store_true", help="put the rows in random order")
     parser.add_argument("--logs", type=int, default=100, help="how many logs to simulate for each case")
     parser.add_argument("--resamples", type=int, default=200)
     parser.add_argument("--only", help="part of the name of a case")
-    options = parser.parse_args()
-    (speed if options.what == "speed" else coverage)(options)
+    coverage(parser.parse_args())
 
 
 if __name__ == "__main__":
