@@ -33,10 +33,12 @@ def chase(robot, live):
 
 def main():
     # Half an hour in the simulator first, so that the robot does not start from nothing.
-    run = mk.learn(mk.worlds.Pursuit(), mk.PrioritizedSweeping(), steps=3600, seed=0)
+    # States that show the evader on the same side share their experience.
+    agent = mk.PrioritizedSweeping(groups=lambda state: state[1].split()[-1], borrow=100, hold=12, optimism=2)
+    run = mk.learn(mk.worlds.Pursuit(obstacles=True), agent, steps=3600, seed=0)
     live = run.live()
 
-    # This stands in for the hardware. Its room has obstacles, and its sensors and wheels are not exact.
+    # This stands in for the hardware. Its sensors and wheels are not exact.
     noise = {"distance_noise": 0.05, "bearing_noise": 2, "sonar_noise": 0.02, "speed_noise": 0.1, "turn_noise": 3}
     robot = mk.worlds.Pursuit(obstacles=True, **noise).robot(seed=0)
     for number in range(1, 11):

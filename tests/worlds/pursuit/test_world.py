@@ -8,6 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import mdpkit as mk
+from mdpkit.studies.pursuit.methods import BEYOND
 from mdpkit.worlds import Blob, Pursuer, Pursuit
 from mdpkit.worlds.pursuit.robot import poses_of
 from mdpkit.worlds.stepping import Stepper
@@ -86,12 +87,12 @@ def test_the_evader_flees_to_the_open_side(y, turned):
 
 def test_the_loop_for_a_real_robot_learns_just_what_the_compiled_world_teaches():
     example = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "pursuit_robot.py"))
-    world, agent = Pursuit(obstacles=True), mk.PrioritizedSweeping(groups=lambda state: state[1], hold=12, optimism=1)
+    world, agent = Pursuit(obstacles=True), BEYOND
     live, robot = agent.start(world.states, world.actions, world.discount, seed=1), world.robot(seed=1)
-    for _ in range(6):
+    for _ in range(12):
         example["chase"](robot, live)
-    run = mk.learn(world, agent, episodes=6, seed=1)
-    assert 0 < run.terminated.sum() < 6
+    run = mk.learn(world, agent, episodes=12, seed=1)
+    assert 0 < run.terminated.sum() < 12
     assert live.lengths.tolist() == run.lengths.tolist()
     assert (live.q == run.q).all()
 

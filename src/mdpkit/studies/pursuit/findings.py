@@ -38,7 +38,7 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **phy
         "the guide, which is half random and half a hand controller, are our own. So a match with one of the paper's "
         "figures proves nothing, and the paper does not say which arena its figures are for.",
         "Beyond the paper, two sweeping agents learn with no guide. One has the library's defaults. The other backs "
-        "off from a state to all those with the same present sight, or its mirror image, until it knows better.",
+        "off from a state to all those with the evader on the same side, or their mirror images, until it knows more.",
     ]
     for name, arena in arenas.items():
         world = Pursuit(**arena, **physics)

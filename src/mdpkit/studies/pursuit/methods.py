@@ -23,14 +23,14 @@ WATKINS = mk.QLearning(alpha=0.1, epsilon=0.1)
 
 
 def alike(state: tuple[str, str], action: str) -> tuple[str, str]:
-    """Forget the earlier sight, and take an evader on the right as the mirror image of one on the left."""
-    sight = state[1]
-    if sight.endswith("right"):
-        return sight.replace("right", "left"), " ".join(_MIRROR.get(word, word) for word in action.split())
-    return sight, action
+    """Keep only the side on which the evader is now, and take the right as the mirror image of the left."""
+    side = state[1].split()[-1]
+    if side == "right":
+        return "left", " ".join(_MIRROR.get(word, word) for word in action.split())
+    return side, action
 
 
-BEYOND = mk.PrioritizedSweeping(pair_groups=alike, borrow=100, hold=12, optimism=1.2, epsilon=0.15, backups=4)
+BEYOND = mk.PrioritizedSweeping(pair_groups=alike, borrow=400, hold=12, optimism=5, epsilon=0.15, backups=4)
 
 
 def race(world: Pursuit, seeds: int) -> mk.Comparison:
