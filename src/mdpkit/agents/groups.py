@@ -11,7 +11,7 @@ import numpy as np
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.names import Names
 
-_LISTS = (list, tuple, range)
+_LISTS: tuple[Any, ...] = (list, tuple, range)
 
 
 def _numbered(labels: Iterable[Any], what: str) -> tuple[int, ...]:

@@ -48,7 +48,7 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **phy
         late = partial(mk.learn, world, methods.BEYOND, steps=decisions(world, 10), seed=methods.FIRST_SEED)
         parts += [
             Heading(name.capitalize()),
-            Facts(list(_verdicts(result))),
+            Facts([(f"{claim} ({name})", verdict) for claim, verdict in _verdicts(result)]),
             Figure(f"Learning curves: {name}", partial(_draw_curves, result), size=(9.0, 4.2)),
             *_tables(name, seconds, shares, world.physics.time_limit),
             chase_animation(f"Chases after 10 minutes of sweeping with back-off: {name}", world, late),
