@@ -41,6 +41,15 @@ def test_a_slow_cycle_with_a_wide_reset():
     assert_optimal(model, mk.solve(build(model)))
 
 
+def test_an_aimless_walk_across_a_large_room():
+    """On a graph, the mean time to go and come back is twice its edges times the resistance between the two."""
+    grid = mk.Grid.parse("\n".join(["." * 150] * 150))
+    line = sparse.diags([-1.0, np.r_[1, np.full(148, 2.0), 1], -1.0], [-1, 0, 1], (150, 150))
+    resistance = spsolve(sparse.kronsum(line, line).tocsc()[1:, 1:], 1.0 * (np.arange(1, 150**2) == 150**2 - 1))[-1]
+    walk = mk.evaluate(grid.mdp(goal=(0, 0)), "random")
+    assert walk.value((149, 149)) == pytest.approx(2 * 150**2 * resistance, rel=1e-7)
+
+
 def maze():
     random = np.random.default_rng(0)
     rows = ["".join(row) for row in np.where(random.random((60, 60)) < 0.3, "#", ".")]

@@ -12,9 +12,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Indices, Marks
+from mdpkit.solvers import ways
 from mdpkit.solvers.bellman import NO_LEADS, Leads, Sweep, sweep, sweep_in_place
 from mdpkit.solvers.chain import follow, step
-from mdpkit.solvers.evaluator import FAR_SIGHTED, Evaluator
+from mdpkit.solvers.evaluator import Evaluator
 from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.headway import Headway
 from mdpkit.solvers.problem import Problem
@@ -73,13 +74,13 @@ class Engine:
         if self._known:
             self._evaluator = self._known.evaluator.copy()
         elif exact or self._route:
-            self._evaluator = Evaluator.exact() if exact else Evaluator.routed()
+            self._evaluator = Evaluator(ways.exact() if exact else ways.routed())
         else:
             self._evaluator = Evaluator.unaided(problem)
 
     @property
     def analysis(self) -> Analysis | None:
-        return self._known and self._known._replace(evaluator=self._evaluator.copy())
+        return self._known and self._known._replace(evaluator=self._evaluator.copy(factors=False))
 
     def on(self, problem: Problem) -> Engine:
         """This engine, for a problem that differs only in its rewards, its discount and the values of its ends."""
@@ -190,7 +191,7 @@ class Engine:
             return self._evaluator.slow
         greedy, plain = problem.work, problem.n_states * (1 + problem.mean_row)
         spent = (len(gaps) - _PRICE_OF_ORDER[0]) * greedy + (self._evaluator.spent - _PRICE_OF_ORDER[1]) * plain
-        rounds, fall = (3, 10) if problem.tables.discount > FAR_SIGHTED else (8, 2)
+        rounds, fall = (3, 10) if problem.tables.discount > ways.FAR_SIGHTED else (8, 2)
         stalled = len(gaps) > rounds and gaps[-1] * fall > gaps[-1 - rounds]
         return spent > 0 and stalled and (self.hasty or gaps[-1] > 5 * self._evaluator.gap)
 
@@ -200,11 +201,10 @@ class Engine:
             return values, policy
         numbers = self.numbers
         values, policy = numbers.values(values), numbers.policy(policy)
-        ways = (
-            [numbers.order] if self._ordered and self.problem.has_ends else [numbers.order[::-1].copy(), numbers.order]
-        )
+        outward_only = self._ordered and self.problem.has_ends
+        passes = [numbers.order] if outward_only else [numbers.order[::-1].copy(), numbers.order]
         for _ in range(3 if self._ordered else 1):
-            changed = [sweep_in_place(self.local.tables, way, False, margin, values, policy)[1] for way in ways]
+            changed = [sweep_in_place(self.local.tables, way, False, margin, values, policy)[1] for way in passes]
             if changed[-1] <= _FEW * len(policy):
                 break
         return numbers.old_values(values), numbers.old_policy(policy)

@@ -75,7 +75,7 @@ def _reward_rates(problem: Problem, timing: Timing | None) -> tuple[float, float
     sample = np.abs(sample[sample != 0] if sample.any() else reward[reward != 0])
     if not len(sample):
         return 0.0, 0.0
-    unit = 1.0 if timing is None else float(timing.duration.mean())
+    unit = 1.0 if timing is None else float(timing.duration.mean()) or 1.0
     return float(np.quantile(sample, 0.5, method="lower")) / unit, max(float(reward.max()), -float(reward.min())) / unit
 
 

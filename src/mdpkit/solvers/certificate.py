@@ -89,7 +89,7 @@ def by_elimination(engine: Engine) -> Proof | None:
     if policy is None or len(problem.tables.row) != np.count_nonzero(problem.live):
         return None
     chain, ends = follow(problem, engine.numbers.policy(policy)), problem.zero()
-    factors = eliminate(chain, Budget(0.0, min(200 * problem.work, 50_000_000), 1000, 1e9))
+    factors = eliminate(chain, Budget(0.0, min(200 * problem.work, 50_000_000), 1000.0, 1e9))
     if factors is None:
         return None
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Index, Indices
+from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Index, Indices, indices
 from mdpkit.foundations.compiling import inline, kernel
+from mdpkit.model.rows import outcomes_of
 from mdpkit.solvers.chain import Chain, step
 
 # The share of dropped probability that is taken to end. The rest is taken to stay put, which is nearly right for
@@ -35,6 +36,7 @@ class Budget(NamedTuple):
     entries: int  # the most that may be kept
     effort: float  # the most operations for each outcome read so far
     slack: float  # operations allowed on top of those
+    saved: float = np.inf  # the most operations that may be saved up for later states
     leak: float = 0.0  # the chance of ending that is given to a loop that has none
 
 
@@ -58,6 +60,22 @@ def exact_values(chain: Chain, factors: Factors, fixed: Floats | None) -> Floats
     if len(factors.order):
         values[factors.order] = values[:-1].copy()
     return values if fixed is None else values + fixed
+
+
+def sparing_order(chain: Chain) -> Indices:
+    """An order that keeps the factors small on maps: SuperLU's, by least degree. Its own factors are thrown away."""
+    from scipy import sparse
+    from scipy.sparse.linalg import spilu
+
+    n, live = len(chain.row), np.flatnonzero(chain.row >= 0)
+    first, outcomes = outcomes_of(chain.rows, chain.row[live].view(np.uint32))
+    places = np.repeat(live, np.diff(first)), chain.rows.successor[outcomes].astype(np.intp)
+    moves = sparse.csc_array((np.ones(len(outcomes)), places), (n + 1, n + 1))[:n, :n]
+    crowded = (np.diff(moves.indptr) + np.bincount(moves.indices, minlength=n)) > 50 + 10 * len(outcomes) / n
+    rest = np.flatnonzero(~crowded)  # SuperLU takes quadratic time over the others, which belong last anyway
+    pattern = sparse.csc_array(moves[rest][:, rest] * 1e-12 + sparse.eye_array(len(rest)))
+    place = spilu(pattern, 1.0, 1.0, permc_spec="MMD_AT_PLUS_A").perm_c
+    return indices(np.append(rest[np.argsort(place)], np.flatnonzero(crowded)))
 
 
 @inline
@@ -95,14 +113,14 @@ def _eliminate(chain: Chain, budget: Budget, place: Indices, factors: Factors) -
     n, rows = len(factors.scale), chain.rows
     moves, ending = np.zeros(n + 1), np.empty(n)  # by state: this row's probabilities; each earlier row's way out
     earlier, later = np.empty(n, np.uint32), np.empty(n, np.uint32)
-    used, credit, most = 0, budget.slack, budget.slack + budget.effort * n / 8  # so that it fails early, if at all
+    used, credit = 0, budget.slack
     for position in range(n):
         state = np.uint32(position)
         row = chain.row[factors.order[state] if len(place) else state]
         n_earlier = n_later = 0
         ends, lost, leaving = 1 - chain.discount, 0.0, 1 - chain.discount
         if row >= 0:
-            credit = min(credit, most) + budget.effort * np.float64(rows.first[row + 1] - rows.first[row])
+            credit = min(credit, budget.saved) + budget.effort * np.float64(rows.first[row + 1] - rows.first[row])
             for k in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
                 to = place[rows.successor[k]] if len(place) else rows.successor[k]
                 probability = chain.discount * rows.probability[k]

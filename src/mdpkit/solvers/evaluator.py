@@ -1,101 +1,66 @@
-"""The values of one policy after another, each by the cheapest way that is seen to work.
-
-A way that is dear to try waits until plain sweeps have used up about what it would cost. So no model loses much,
-whichever way suits it.
-"""
+"""The values of one policy after another, each by the cheapest way that is seen to work."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Indices, Marks
-from mdpkit.solvers import krylov
+from mdpkit.solvers import krylov, ways
 from mdpkit.solvers.chain import Chain, Packer, follow, step, step_in_place, wanders
-from mdpkit.solvers.components import successors_first
-from mdpkit.solvers.elimination import Budget, Factors, eliminate, exact_values
+from mdpkit.solvers.elimination import Factors, eliminate, exact_values
 from mdpkit.solvers.problem import Problem
+from mdpkit.solvers.ways import SWEEPS, Way
+
+_STALE = 0.01  # the share of states that may have changed their choice since incomplete factors that are used again
 
 
-class Way(NamedTuple):
-    drop: float | None  # for elimination: 0 is exact, and None eliminates nothing
-    fill: float = 0  # entries that elimination may keep, for each outcome of the chain
-    effort: float = 0  # its operations for each outcome
-    patience: int = 0  # for BiCGSTAB
-    wait: int = 0  # the sweeps that must have crawled before it is tried
-    order: Callable[[Chain], Indices] | None = None  # for exact elimination, if not as the states are numbered
+class _Factored(NamedTuple):
+    """The latest elimination. It does not depend on the rewards."""
 
+    way: Way
+    row: Indices  # that of the problem's tables, which stands for its graph
+    discount: float
+    policy: Marks
+    factors: Factors
 
-def _backward(chain: Chain) -> Indices:
-    return np.arange(len(chain.row), dtype=np.uint32)[::-1].copy()
-
-
-_SWEEPS = Way(None)  # where the chain mixes fast
-_EXACT = Way(0.0, fill=2, effort=12)  # chains that are nearly acyclic, narrow or small
-_KRYLOV = Way(None, patience=16, wait=140)  # a few slow modes, or a random walk in many dimensions
-_WIDER = Way(0.0, fill=5, effort=60, wait=110)
-_TRACED = _WIDER._replace(order=successors_first, wait=140)
-_HEAVY = (
-    Way(3e-2, fill=4, effort=40, patience=20, wait=140),  # grids and queues
-    Way(3e-3, fill=10, effort=200, patience=30),
-    Way(1e-4, fill=30, effort=2000, patience=40),
-    Way(0.0, fill=30, effort=2000, order=successors_first),
-    Way(0.0, fill=100, effort=20_000),
-    Way(None, patience=500),
-)
-FAR_SIGHTED = 0.992  # up to this discount, sweeps alone are done sooner than the heavy ways
-_STALE = 0.01  # the share of states that may have changed their choice since factors that are used again
+    def suits(self, way: Way, problem: Problem, policy: Marks) -> bool:
+        same = (self.way, self.discount) == (way, problem.tables.discount) and self.row is problem.tables.row
+        return same and bool(np.count_nonzero(self.policy != policy) <= (_STALE * len(policy) if way.drop else 0))
 
 
 class Evaluator:
     """Stands on a ladder of ways. It never climbs back, since the next policy is much like the last."""
 
-    def __init__(self, ways: list[Way], in_place: bool = False, leak: float = 0.0) -> None:
-        self._ways, self._leak = ways, leak
-        self.in_place = in_place  # whether its sweeps are Gauss-Seidel's, up and down in turn
+    def __init__(self, ladder: list[Way], in_place: bool = False, leak: float = 0.0) -> None:
+        self._ways, self._leak = ladder, leak
         self._packer: Packer | None = None
+        self._factored: _Factored | None = None
         self._crawled = 0  # sweeps
+        self.in_place = in_place  # whether its sweeps are Gauss-Seidel's, up and down in turn
+        self.wandering = False  # whether the chain has been seen to be like a random walk
         self.spent = 0.0  # about how many sweeps all its work has been worth
         self.settled = True  # whether the last attempt met its goal
-        self.wandering = False  # whether the chain has been seen to be like a random walk
-        self._factored: tuple[Problem, Way, Marks, Factors] | None = None  # the latest incomplete elimination
-        self.gap = 0.0  # about what it left
+        self.gap = 0.0  # about what that left
         self.defeats = 0  # how often the last way has failed too
-
-    @classmethod
-    def exact(cls) -> Evaluator:
-        return cls(list(_HEAVY[-2:]))
-
-    @classmethod
-    def routed(cls) -> Evaluator:
-        """For a problem whose way to the ends is known, which is a good order to eliminate in."""
-        ways = (_SWEEPS, _EXACT, _TRACED, _KRYLOV._replace(patience=6), *_HEAVY)
-        return cls([way._replace(wait=0) for way in ways])
 
     @classmethod
     def unaided(cls, problem: Problem) -> Evaluator:
         """For a problem of which nothing is known. At discount 1 it bears with policies that never end."""
-        long, local = problem.mean_row > 24, problem.is_local
-        narrow, wider = ([way, way._replace(order=_backward)] * local for way in (_EXACT, _WIDER))
-        ways = [*narrow, _KRYLOV, *wider, _TRACED] if long else [*narrow, *wider, _TRACED, _KRYLOV]
-        if long or problem.work < 20_000:
-            ways = [way._replace(wait=0) for way in ways]
-        in_place = local and not (long or problem.shares_long_rows) and problem.has_ends
-        ways.append(_HEAVY[0] if problem.tables.discount > FAR_SIGHTED else _HEAVY[0]._replace(wait=3000))
-        return cls([_SWEEPS, *ways, *_HEAVY[1:]], in_place, 1e-12)
+        short = problem.mean_row <= ways.LONG_ROW and not problem.shares_long_rows
+        return cls(ways.unaided(problem), short and problem.is_local and problem.has_ends, 1e-12)
 
-    def copy(self) -> Evaluator:
+    def copy(self, factors: bool = True) -> Evaluator:
         """On the same rung, for another problem whose failures should not count against this one."""
-        twin = Evaluator(list(self._ways), self.in_place, self._leak) if len(self._ways) > 1 else Evaluator.exact()
-        twin._crawled = min(self._crawled, self._ways[0].wait)
+        twin = Evaluator(list(self._ways) if len(self._ways) > 1 else ways.exact(), self.in_place, self._leak)
+        twin._crawled, twin._factored = min(self._crawled, self._ways[0].wait), self._factored if factors else None
         return twin
 
     @property
     def slow(self) -> bool:
         """Whether plain sweeps have been seen to crawl."""
-        return self._ways[0] != _SWEEPS
+        return self._ways[0] != SWEEPS
 
     @property
     def waiting(self) -> bool:
@@ -111,15 +76,7 @@ class Evaluator:
         return bool(self._ways[0].drop) and not self.waiting
 
     def stop_waiting(self) -> None:
-        self._ways = [way._replace(wait=0) for way in self._ways]
-
-    def _allow_for_wandering(self, discount: float) -> None:
-        """A random walk takes sweeps very long to settle, and fills in the factors of all but a narrow chain."""
-        self.in_place, self.wandering = False, True
-        self._ways = [way for way in self._ways if way.effort != _WIDER.effort]
-        if discount > FAR_SIGHTED:
-            self._ways = [way._replace(patience=6) if way.patience == _KRYLOV.patience else way for way in self._ways]
-            self.stop_waiting()
+        self._ways = ways.at_once(self._ways)
 
     def step_down(self) -> bool:
         """Move on to the next way, if there is one."""
@@ -130,11 +87,11 @@ class Evaluator:
         return True
 
     def retry_elimination(self) -> None:
-        self._ways.insert(0, _EXACT)
+        self._ways.insert(0, ways.NARROW)
 
     def put_off_elimination(self) -> None:
         """Be patient with BiCGSTAB first."""
-        self._ways.insert(0, Way(None, patience=100))
+        self._ways.insert(0, ways.PATIENT)
 
     def __call__(self, problem: Problem, policy: Marks, values: Floats, goal: float, most: int) -> Floats:
         """Values for `policy`, from the guess `values`, toward a gap of `goal`. While waiting, `most` sweeps."""
@@ -147,18 +104,18 @@ class Evaluator:
         if self.defeats:  # sweeps may be slow, but they do not fail
             values, gaps = _by_sweeps(problem, chain, values, goal, 2000, False)
             self.settled = gaps[-1] <= max(0.99 * gaps[0], goal)
-        elif way == _SWEEPS or self.waiting:
+        elif way == SWEEPS or self.waiting:
             values, gaps = _by_sweeps(problem, chain, values, goal, most * self.waiting, self.in_place)
             self.settled = not gaps[-1] > goal
             self._crawled += 0 if self.settled or gaps[-1] < gaps[0] * 0.92 ** len(gaps) else len(gaps)
             self.spent += len(gaps) * (3 if self.in_place else 1)
             self.gap = gaps[-1]
-            if way == _SWEEPS and not self.settled and len(policy) > 1000 and wanders(chain):
-                self._allow_for_wandering(chain.discount)
+            if way == SWEEPS and not self.settled and len(policy) > 1000 and wanders(chain):
+                self._ways, self.in_place, self.wandering = ways.for_wandering(self._ways, chain.discount), False, True
         else:
             values, self.settled = self._attempt(problem, policy, chain, values, goal)
             self.gap = goal
-            self.spent += 20 + 3 * (way.patience or way.effort / 4)
+            self.spent += way.sweeps
         return values
 
     def _attempt(
@@ -167,24 +124,27 @@ class Evaluator:
         way, old, self._factored = self._ways[0], self._factored, None
         if way.drop is None:
             return _by_krylov(problem, chain, None, values, goal, way.patience)
-        if old and old[:2] == (problem, way) and np.count_nonzero(old[2] != policy) < _STALE * len(policy):
-            values, done = _by_krylov(problem, chain, old[3], values, goal, 3)
+        if old and old.suits(way, problem, policy):
+            values, done = _by_factors(problem, chain, old.factors, values, goal, min(way.patience, 3))
             if done:
                 self._factored = old
                 return values, True
         del old
-        outcomes = int(min(len(chain.rows.successor), problem.n_states * problem.mean_row))
-        entries = int(min(way.fill * (outcomes + 20_000), 3 * outcomes + 2e8))
-        slack = way.effort * max(20_000.0 - outcomes / 10, 4000.0)
-        factors = eliminate(
-            chain, Budget(way.drop, entries, way.effort, slack, self._leak), way.order and way.order(chain)
-        )
+        factors = eliminate(chain, way.budget(problem, self._leak), way.order and way.order(chain))
         if factors is None:
             return values, False
-        if way.drop == 0:
-            return exact_values(chain, factors, problem.fixed), True
-        self._factored = problem, way, policy.copy(), factors
-        return _by_krylov(problem, chain, factors, values, goal, way.patience)
+        if way.effort > ways.NARROW.effort:  # or else it is not worth the memory
+            self._factored = _Factored(way, problem.tables.row, chain.discount, policy.copy(), factors)
+        return _by_factors(problem, chain, factors, values, goal, way.patience)
+
+
+def _by_factors(
+    problem: Problem, chain: Chain, factors: Factors, values: Floats, goal: float, patience: int
+) -> tuple[Floats, bool]:
+    """Whole factors need no `patience`."""
+    if patience:
+        return _by_krylov(problem, chain, factors, values, goal, patience)
+    return exact_values(chain, factors, problem.fixed), True
 
 
 def _by_sweeps(
