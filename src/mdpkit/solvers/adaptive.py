@@ -13,11 +13,12 @@ import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.solvers import ways
-from mdpkit.solvers.bellman import NO_LEADS, Leads, Sweep, sweep, sweep_in_place
+from mdpkit.solvers.bellman import NO_LEADS, Leads, Sweep, sweep
 from mdpkit.solvers.chain import follow, step
 from mdpkit.solvers.evaluator import Evaluator
 from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.headway import Headway
+from mdpkit.solvers.in_place import sweep_in_place
 from mdpkit.solvers.problem import Problem
 from mdpkit.solvers.renumbering import Numbering, is_tangled, numbering, outward
 from mdpkit.solvers.routes import Route, ends_under, route_to_ends, route_to_the_best
@@ -150,6 +151,7 @@ class Engine:
             if route is not None:
                 route.estimate = None
         evaluator, headway, proper = self._evaluator, Headway(problem), None
+        short = problem.mean_row <= ways.LONG_ROW
         leads = Leads(np.zeros(problem.n_states)) if len(problem.tables.row) > 3 * problem.n_states + 3000 else NO_LEADS
         while True:
             result = sweep(problem, values, policy, leads=leads)
@@ -172,7 +174,11 @@ class Engine:
                 if not self._ordered and self._worth_ordering(headway):
                     self._reorder(values, renumber=evaluator.needs_order)
                 many = result.changed > (20 if count < 8 else 1) * _FEW * problem.n_states
-                if self._ordered or (evaluator.in_place and many) or (evaluator.eliminates and result.changed):
+                if (
+                    self._ordered
+                    or (evaluator.in_place and many)
+                    or (evaluator.eliminates and result.changed and short)
+                ):
                     values, policy = self._relax(values, policy.copy(), margin)
             policy = proper = self.ending(policy, proper)
             # Evaluate more exactly as the policy settles, and when inexact values seem to be leading it astray.

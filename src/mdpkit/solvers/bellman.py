@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import EPSILON, Floats, Index, Indices, Marks
+from mdpkit.foundations.arrays import EPSILON, Floats, Index, Marks
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.model.rows import fetch_row
 from mdpkit.model.storage import Rows
@@ -267,55 +267,3 @@ def q_values(problem: Problem, values: Floats) -> Floats:
     if tables.discount == 0:
         return tables.reward.copy()
     return tables.reward + tables.discount * expectations(tables.rows, values)[tables.row]
-
-
-@inline
-def repeated(rows: Rows, row: Index, reward: float, discount: float, state: Index, values: Floats) -> float:
-    """The worth of a row and its reward, taken again for as long as it stays put."""
-    first, last = np.uint64(rows.first[row]), np.uint64(rows.first[np.uint64(row) + np.uint64(1)])
-    total, stays = 0.0, False
-    for k in range(first, last):
-        total += rows.probability[k] * values[rows.successor[k]]
-        stays |= rows.successor[k] == np.uint32(state)
-    if not stays:
-        return reward + discount * total
-    total = leaving = 0.0
-    for k in range(first, last):
-        probability = rows.probability[k] if rows.successor[k] != np.uint32(state) else 0.0
-        total += probability * values[rows.successor[k]]
-        leaving += probability
-    pivot = (1 - discount) + discount * leaving
-    return (reward + discount * total) * (1 / pivot) if pivot > 1e-300 else -np.inf
-
-
-@inline
-def best_in_place(tables: Tables, state: Index, values: Floats, textbook: bool) -> tuple[float, int]:
-    """A state's greatest worth and the choice that has it, or -1. Unless `textbook`, each self-loop is solved."""
-    best, chosen, own = -np.inf, -1, np.uint32(len(values) if textbook else state)
-    for choice in range(np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + 1])):
-        worth = repeated(tables.rows, tables.row[choice], tables.reward[choice], tables.discount, own, values)
-        chosen = int(np.int64(choice)) if worth > best else chosen
-        best = worth if worth > best else best
-    return best, chosen
-
-
-@kernel
-def sweep_in_place(
-    tables: Tables, order: Indices, textbook: bool, margin: float, values: Floats, policy: Marks
-) -> tuple[float, int]:
-    """A Gauss-Seidel sweep. Returns the largest change, and how many states changed their choice.
-
-    With a `margin`, a choice stays unless beaten by more.
-    """
-    change, changed = 0.0, 0
-    for state in order:
-        (best, chosen), held = best_in_place(tables, state, values, textbook), policy[state]
-        if margin > 0 and chosen >= 0 and held >= 0 and chosen != held:
-            kept = repeated(tables.rows, tables.row[held], tables.reward[held], tables.discount, state, values)
-            if kept + margin >= best:
-                best, chosen = kept, held
-        if chosen >= 0:
-            change = abs(best - values[state]) if abs(best - values[state]) > change else change
-            changed += int(chosen != held)
-            values[state], policy[state] = best, chosen
-    return change, changed

@@ -10,7 +10,7 @@ from mdpkit.foundations.arrays import MOST_ENTRIES, Floats, Index, Marks
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.model.rows import fetch_row, outcomes_of
 from mdpkit.model.storage import Rows
-from mdpkit.solvers.bellman import NO_TABLE, lookahead, repeated, shared_table
+from mdpkit.solvers.bellman import NO_TABLE, lookahead, shared_table
 from mdpkit.solvers.problem import Problem, Tables
 
 
@@ -96,7 +96,7 @@ def _ahead(chain: Chain, state: Index, values: Floats, table: Floats) -> float:
 
 
 def step(chain: Chain, values: Floats, updated: Floats, times: int = 1) -> tuple[float, float]:
-    """Back up every state into `updated`, and return the least and greatest residual.
+    """Back up every state into `updated`, and return the least and greatest residual of those that are not ends.
 
     A small chain may be swept an odd number of `times`, which overwrites `values`.
     """
@@ -118,24 +118,10 @@ def _step(
             worth = old = values[state]
             if chain.row[state] >= 0:
                 worth = chain.reward[state] + _ahead(chain, state, values, table)
+                low, high = worth - old if worth - old < low else low, worth - old if worth - old > high else high
             updated[state] = worth
-            low, high = worth - old if worth - old < low else low, worth - old if worth - old > high else high
         values, updated = updated, values
     return low, high
-
-
-@kernel
-def step_in_place(chain: Chain, backward: bool, values: Floats) -> float:
-    """A Gauss-Seidel sweep. Returns the largest change."""
-    n, change = len(chain.row), 0.0
-    for count in range(n):
-        state = np.uint64(n - 1 - count if backward else count)
-        row = chain.row[state]
-        if row >= 0:
-            worth = repeated(chain.rows, np.uint32(row), chain.reward[state], chain.discount, state, values)
-            if worth > -np.inf:
-                change, values[state] = max(change, abs(worth - values[state])), worth
-    return change
 
 
 def multiply(chain: Chain, vector: Floats, image: Floats, other: Floats, relative: bool) -> tuple[float, float]:

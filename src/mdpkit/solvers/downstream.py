@@ -14,8 +14,9 @@ import numpy as np
 from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.foundations.compiling import kernel
 from mdpkit.solvers.adaptive import Aim, Crawling
-from mdpkit.solvers.bellman import Sweep, best_in_place, sweep
+from mdpkit.solvers.bellman import Sweep, sweep
 from mdpkit.solvers.components import components_in_order
+from mdpkit.solvers.in_place import best_in_place
 from mdpkit.solvers.problem import Problem, Tables
 
 _PASSES = 40  # over the whole model: past that, policy iteration is quicker

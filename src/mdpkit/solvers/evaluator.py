@@ -8,8 +8,9 @@ import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.solvers import krylov, ways
-from mdpkit.solvers.chain import Chain, Packer, follow, step, step_in_place, wanders
+from mdpkit.solvers.chain import Chain, Packer, follow, step, wanders
 from mdpkit.solvers.elimination import Factors, eliminate, exact_values
+from mdpkit.solvers.in_place import step_in_place
 from mdpkit.solvers.problem import Problem
 from mdpkit.solvers.ways import SWEEPS, Way
 
@@ -110,7 +111,14 @@ class Evaluator:
             self._crawled += 0 if self.settled or gaps[-1] < gaps[0] * 0.92 ** len(gaps) else len(gaps)
             self.spent += len(gaps) * (3 if self.in_place else 1)
             self.gap = gaps[-1]
-            if way == SWEEPS and not self.settled and len(policy) > 1000 and wanders(chain):
+            if (
+                way == SWEEPS
+                and not self.settled
+                and not (problem.closed or self.in_place)
+                and _is_level(chain, values)
+            ):
+                self._ways.insert(1, ways.BRIEF)
+            elif way == SWEEPS and not self.settled and len(policy) > 1000 and wanders(chain):
                 self._ways, self.in_place, self.wandering = ways.for_wandering(self._ways, chain.discount), False, True
         else:
             values, self.settled = self._attempt(problem, policy, chain, values, goal)
@@ -138,6 +146,12 @@ class Evaluator:
         return _by_factors(problem, chain, factors, values, goal, way.patience)
 
 
+def _is_level(chain: Chain, values: Floats) -> bool:
+    """Whether all states have much the same residual, as they do when only ending is slow."""
+    low, high = step(chain, values, np.empty_like(values))
+    return high - low < abs(high + low) / 2
+
+
 def _by_factors(
     problem: Problem, chain: Chain, factors: Factors, values: Floats, goal: float, patience: int
 ) -> tuple[Floats, bool]:
@@ -158,10 +172,11 @@ def _by_sweeps(
             gap = step_in_place(chain, len(gaps) % 2 == 0, values)
         else:
             low, high = step(chain, values, spare, stride)
-            gap, values, spare = (high - low) / 2 if problem.closed else max(high, -low), spare, values
+            gap, values, spare = (high - low) / 2 if problem.closed else max(high, -low, 0.0), spare, values
         gaps += [gap] * stride
         lag = max(stride, 3)
-        if not gap > goal or (len(gaps) >= most if most else len(gaps) > lag and gap > 0.84**lag * gaps[-1 - lag]):
+        rate = min(gap / gaps[-1 - lag], 1.0) ** (1 / lag) if len(gaps) > lag else 0.0
+        if not gap > goal or (len(gaps) >= most if most else rate > 0.84 or gap * rate**40 > goal):
             return values, gaps
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from mdpkit.foundations.arrays import Floats, Marks
 from mdpkit.foundations.errors import check_count, check_positive
 from mdpkit.solvers.adaptive import Aim, Engine
-from mdpkit.solvers.bellman import Sweep, sweep, sweep_in_place
+from mdpkit.solvers.bellman import Sweep, sweep
 from mdpkit.solvers.chain import follow, step
+from mdpkit.solvers.in_place import sweep_in_place
 from mdpkit.solvers.problem import Problem
 
 

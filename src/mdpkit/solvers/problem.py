@@ -7,13 +7,14 @@ A state with no choices is an end, and keeps its value. A policy holds a choice 
 from __future__ import annotations
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import EPSILON, Floats, Indices, Marks, Mask, floats, offsets, owners
+from mdpkit.foundations.arrays import EPSILON, Floats, Indices, Marks, Mask, offsets
 from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.model.mdp import MDP
@@ -42,7 +43,7 @@ class Problem:
     blur: float = 0.0  # how far, relatively, each probability may be from the true one
     fuzz: float = 0.0  # how far each reward may be from the true one
 
-    @property
+    @cached_property
     def n_states(self) -> int:
         return len(self.tables.first_choice) - 1
 
@@ -65,11 +66,11 @@ class Problem:
     def least_cost(self) -> float:
         return -float(self.tables.reward.max(initial=-np.inf))
 
-    @property
+    @cached_property
     def mean_row(self) -> float:
         return len(self.tables.rows.successor) / max(len(self.tables.rows.first) - 1, 1)
 
-    @property
+    @cached_property
     def shares_long_rows(self) -> bool:
         """If so, a sweep in place would take each row's mean over and over."""
         return len(self.tables.row) * self.mean_row > 3 * self.work
@@ -91,7 +92,7 @@ class Problem:
         """Whether anything ends, if only in a state that cannot be left."""
         return not self.closed or _has_trap(self.tables)
 
-    @property
+    @cached_property
     def work(self) -> int:
         return len(self.tables.rows.successor) + len(self.tables.row)
 
@@ -99,7 +100,7 @@ class Problem:
         """A new vector of values: 0, except at the ends."""
         return np.zeros(self.n_states + 1) if self.fixed is None else self.fixed.copy()
 
-    @property
+    @cached_property
     def rounding(self) -> float:
         """A bound on the error of one backup, as a share of the largest value.
 
@@ -199,14 +200,28 @@ def _folded_durations(rows: Rows, duration: Floats, discount: float, sink: int) 
     common = discount**shortest
     if common == 1:
         shortest = 0.0
-    with np.errstate(divide="ignore", invalid="ignore"):
-        decay = np.where(duration > shortest, (duration - shortest) * np.log(discount), 0.0)
-    row = owners(rows.first)
-    lost = np.bincount(row, rows.probability * -np.expm1(decay), n_rows)
-    order = np.argsort(np.append(row, np.arange(n_rows)), kind="stable")
-    successor = np.append(rows.successor, np.full(n_rows, sink, np.uint32))[order]
-    probability = floats(np.append(rows.probability * np.exp(decay), lost)[order])
-    kept = probability > 0
-    first = offsets(kept.view(np.uint8))[rows.first + np.arange(n_rows + 1)]
-    blur = (8 + int(np.diff(rows.first).max()) + 2 * min(-float(decay.min()), 750)) * EPSILON
-    return Rows(first, successor[kept], probability[kept]), common, blur
+    rate, size = math.log(discount) if discount else -math.inf, len(duration) + n_rows
+    folded = Rows(np.zeros(n_rows + 1, np.uint32), np.empty(size, np.uint32), np.empty(size))
+    _fold(rows, duration, shortest, rate, sink, folded)
+    extra = float(duration.max()) - shortest
+    blur = (8 + int(np.diff(rows.first).max()) + 2 * min(-rate * extra if extra else 0.0, 750)) * EPSILON
+    size = folded.first[-1]
+    return Rows(folded.first, folded.successor[:size], folded.probability[:size]), common, blur
+
+
+@kernel
+def _fold(rows: Rows, duration: Floats, shortest: float, rate: float, sink: int, folded: Rows) -> None:
+    count, last, kept, gone = 0, shortest, 1.0, 0.0
+    for row in range(1, len(rows.first)):
+        lost = 0.0
+        for k in range(np.uint64(rows.first[row - 1]), np.uint64(rows.first[row])):
+            if duration[k] != last:
+                last = duration[k]
+                decay = (last - shortest) * rate if last > shortest else 0.0
+                kept, gone = math.exp(decay), -math.expm1(decay)
+            folded.successor[count], folded.probability[count] = rows.successor[k], rows.probability[k] * kept
+            count += int(rows.probability[k] * kept > 0)
+            lost += rows.probability[k] * gone
+        folded.successor[count], folded.probability[count] = sink, lost
+        count += int(lost > 0)
+        folded.first[row] = count

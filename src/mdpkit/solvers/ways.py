@@ -49,6 +49,7 @@ def _backward(chain: Chain) -> Indices:
 
 SWEEPS = Way(None)  # where the chain mixes fast
 NARROW = Way(0.0, fill=2, effort=12)  # chains that are nearly acyclic, narrow or small
+BRIEF = Way(None, patience=6)  # one slow mode
 PATIENT = Way(None, patience=100)  # random graphs
 _WIDER = Way(0.0, fill=5, effort=60, wait=110)
 _TRACED = _WIDER._replace(order=successors_first, wait=140)  # the same, with their states in any order
@@ -70,7 +71,7 @@ def exact() -> list[Way]:
 
 def routed() -> list[Way]:
     """For a problem whose way to the ends is known, which is a good order to eliminate in."""
-    return at_once([SWEEPS, NARROW, _TRACED, _KRYLOV._replace(patience=6), _INCOMPLETE, *_HEAVY])
+    return at_once([SWEEPS, NARROW, _TRACED, BRIEF, _INCOMPLETE, *_HEAVY])
 
 
 def unaided(problem: Problem) -> list[Way]:
@@ -87,5 +88,5 @@ def unaided(problem: Problem) -> list[Way]:
 def for_wandering(ways: list[Way], discount: float) -> list[Way]:
     """A random walk takes sweeps very long to settle, and fills in the factors of all but a narrow chain."""
     ways = [way for way in ways if way.effort != _WIDER.effort]
-    hurried = [way._replace(patience=6) if way.patience == _KRYLOV.patience else way for way in ways]
+    hurried = [way._replace(patience=BRIEF.patience) if way.patience == _KRYLOV.patience else way for way in ways]
     return at_once(hurried) if discount > FAR_SIGHTED else ways
