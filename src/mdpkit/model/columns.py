@@ -54,6 +54,8 @@ class Table:
 
     def names(self, kind: str, *roles: str) -> tuple[Names, list[Indices]]:
         """The names that these columns share, and each cell's position among them. An empty cell gets 0."""
+        import pandas as pd
+
         columns = [self[role] for role in roles]
         if all(isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" for column in columns):
             if dense := _dense([column.to_numpy() for column in columns], kind):
@@ -62,6 +64,10 @@ class Table:
             return names, np.split(codes, len(roles))
         if all(column.dtype == "category" and column.cat.categories is columns[0].cat.categories for column in columns):
             return _shared_categories(columns, kind)
+        if all(isinstance(column.dtype, pd.StringDtype) for column in columns):  # words need no converting
+            which, words = pd.concat(columns, ignore_index=True).factorize()
+            names, position = in_order(words.tolist(), kind)
+            return names, np.split(np.append(position, np.uint32(0))[which], len(roles))
         try:
             factors = [column.factorize() for column in columns]
         except TypeError as error:
@@ -157,12 +163,7 @@ def _shared_categories(columns: list[pd.Series[Any]], kind: str) -> tuple[Names,
     used = np.zeros(len(categories) + 1, bool)  # an empty cell has the code -1, and so the first entry
     shifted = [_shifted(part, -1, used) for part in codes]
     present, position = np.flatnonzero(used[1:]), np.zeros(len(used), np.uint32)
-    found = categories[present].tolist()
-    if set(map(type, found)) == {str}:  # words need no converting, which would cost more than the sort
-        order = sorted(range(len(found)), key=found.__getitem__)
-        names, position[present[order] + 1] = Names(tuple(map(found.__getitem__, order)), kind), np.arange(len(order))
-    else:
-        names, position[present + 1] = in_order(found, kind)
+    names, position[present + 1] = in_order(categories[present].tolist(), kind)
     return names, [renumbered(part, position) for part in shifted]
 
 
