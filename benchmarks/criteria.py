@@ -36,6 +36,8 @@ def goals(scale):
     """Storm's sound mode does not finish the Haddad-Monmege chains. mdpkit's time includes `until` and `reach`."""
     if has_data("drn"):
         asked = [each for each in questions(DATA) if "QComp" in each[0]["source"] and "haddad" not in each[0]["file"]]
+        for entry, reward, ask in asked:  # compiles, which the small models alone would put off
+            mk.solve(ask(mk.load(DATA / entry["file"], reward=reward)))
         report("all together", "Storm", *np.sum([goal(*each) for each in asked], axis=0))
 
 

@@ -18,8 +18,8 @@ from mdpkit.foundations.files import read_bytes
 STATES = {
     "npz": 500_000,
     "parquet": 100_000,
-    "csv": 50_000,
-    "csv.gz": 50_000,
+    "csv": 30_000,
+    "csv.gz": 30_000,
     "drn": 50_000,
     "mdp": 20_000,
     "xlsx": 1500,
@@ -35,13 +35,13 @@ def round_trip(suffix, states):
 
 
 def written_map(suffix, n):
-    free, path = samples.floor(n), Path(f"floor.{suffix}")
-    for image in ("floor.png", "floor.pgm"):
+    free, path = samples.floor(n), Path(f"{n}.{suffix}")
+    for image in (f"{n}.png", f"{n}.pgm"):
         Image.fromarray(np.uint8(254) * free).save(image)
     texts = {
         "txt": samples.drawing(free),
         "map": f"type octile\nheight {len(free)}\nwidth {len(free)}\nmap\n{samples.drawing(free, '@')}",
-        "yaml": "{image: floor.pgm, resolution: 1, origin: [0, 0, 0], occupied_thresh: 0.65, free_thresh: 0.2}",
+        "yaml": f"{{image: {n}.pgm, resolution: 1, origin: [0, 0, 0], occupied_thresh: 0.65, free_thresh: 0.2}}",
     }
     if suffix in texts:
         path.write_text(texts[suffix])
