@@ -53,7 +53,7 @@ def with_part(page, name, output):
 
 
 def run(name, scale):
-    """The output of a part, which is also printed as it comes, or None if it failed."""
+    """The output of a part, which is also printed as it comes, and its exit status."""
     module, *arguments = (PARTS | SLOW)[name].split()
     arguments += [] if name in UNSCALED else ["--scale", str(scale)]
     command, lines = [sys.executable, "-u", "-m", f"benchmarks.{module}", *arguments], []
@@ -61,7 +61,7 @@ def run(name, scale):
         for line in process.stdout:
             print(line, end="", flush=True)
             lines.append(line)
-    return None if process.returncode else "".join(lines)
+    return "".join(lines), process.returncode
 
 
 def main():
@@ -76,13 +76,14 @@ def main():
         parser.error(f"there is no part {unknown.pop()}. Choose from {', '.join(PARTS | SLOW)}.")
     for name in options.parts or (PARTS | SLOW if options.all else PARTS):
         print(f"\n## {name}\n", flush=True)
-        began, output = time.perf_counter(), run(name, options.scale)
+        began, (output, status) = time.perf_counter(), run(name, options.scale)
         print(f"\n({time.perf_counter() - began:.0f} s)")
-        if output is None:
+        if status:
             failed.append(name)
-        elif options.write and not output.startswith("Skipped"):
+        if options.write and output and not output.startswith("Skipped"):
+            output += "\nThis part failed, or missed a target.\n" if status else ""
             PAGE.write_text(with_part(PAGE.read_text("utf-8"), name, output), "utf-8")
-    sys.exit(f"Failed, and so not written: {', '.join(failed)}" if failed else 0)
+    sys.exit(f"Failed, or missed a target: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":
