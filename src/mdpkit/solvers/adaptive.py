@@ -151,7 +151,6 @@ class Engine:
             if route is not None:
                 route.estimate = None
         evaluator, headway, proper = self._evaluator, Headway(problem), None
-        short = problem.mean_row <= ways.LONG_ROW
         leads = Leads(np.zeros(problem.n_states)) if len(problem.tables.row) > 3 * problem.n_states + 3000 else NO_LEADS
         while True:
             result = sweep(problem, values, policy, leads=leads)
@@ -173,12 +172,7 @@ class Engine:
             else:
                 if not self._ordered and self._worth_ordering(headway):
                     self._reorder(values, renumber=evaluator.needs_order)
-                many = result.changed > (20 if count < 8 else 1) * _FEW * problem.n_states
-                if (
-                    self._ordered
-                    or (evaluator.in_place and many)
-                    or (evaluator.eliminates and result.changed and short)
-                ):
+                if self._worth_relaxing(result.changed, count):
                     values, policy = self._relax(values, policy.copy(), margin)
             policy = proper = self.ending(policy, proper)
             # Evaluate more exactly as the policy settles, and when inexact values seem to be leading it astray.
@@ -201,10 +195,15 @@ class Engine:
         stalled = len(gaps) > rounds and gaps[-1] * fall > gaps[-1 - rounds]
         return spent > 0 and stalled and (self.hasty or gaps[-1] > 5 * self._evaluator.gap)
 
+    def _worth_relaxing(self, changed: int, count: int) -> bool:
+        """In a good order it always is. In the given one, while the policy keeps changing and rows are short."""
+        problem, evaluator = self.problem, self._evaluator
+        many = changed > (20 if count < 8 else 1) * _FEW * problem.n_states
+        exact = evaluator.eliminates and changed > 0 and problem.mean_row <= ways.LONG_ROW
+        return self._sweeps_in_place and (self._ordered or exact or (evaluator.in_place and many))
+
     def _relax(self, values: Floats, policy: Marks, margin: float) -> tuple[Floats, Marks]:
         """Gauss-Seidel sweeps carry an improvement across the model, where a plain sweep carries it one step."""
-        if not self._sweeps_in_place:
-            return values, policy
         numbers = self.numbers
         values, policy = numbers.values(values), numbers.policy(policy)
         outward_only = self._ordered and self.problem.has_ends
