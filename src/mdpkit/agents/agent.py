@@ -48,6 +48,7 @@ class Agent:
     temperature: float | Schedule | None = None
 
     usual_epsilon: ClassVar[float | Schedule] = PolynomialDecay(1.0, 0.1, scale=300)
+    live_kind: ClassVar[type[Live]] = Live
 
     def __post_init__(self) -> None:
         self._exploration()

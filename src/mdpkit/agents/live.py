@@ -13,6 +13,7 @@ from mdpkit.agents.knowledge import Knowledge, as_mask
 from mdpkit.agents.protocol import needs_python, restrict
 from mdpkit.agents.tally import (
     ACTION,
+    STATE,
     STEPS,
     Arrival,
     Tally,
@@ -25,7 +26,10 @@ from mdpkit.agents.tally import (
 from mdpkit.foundations.arrays import Mask
 from mdpkit.foundations.dispatching import generic
 from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.randomness import Stream
+from mdpkit.model.spaces import names_of
 
+NOT_BEGUN = "no episode is under way. Call begin(observation) first, and again after each ends."
 # -1 is the end of an episode. Nothing has been changed when one of these is returned.
 _PAUSED, _NOT_BEGUN, _ALL_MASKED, _TAUGHT_MASKED = -2, -3, -4, -5
 
@@ -76,6 +80,23 @@ class Live(Knowledge):
         self._kernel = _respond.compiled(self.learner, self.tally, self._mask, True, (0, 0.0, True, True, 1.0, 0.0), 0)
         return self
 
+    @property
+    def random(self) -> Stream:
+        return self.learner.table.random  # type: ignore[no-any-return]
+
+    @property
+    def pending(self) -> Any:
+        """The action whose outcome is awaited, or None between episodes."""
+        return None if self.tally.counts[ACTION] < 0 else self.actions[int(self.tally.counts[ACTION])]
+
+    @property
+    def place(self) -> Any:
+        """Where that action was chosen: the position of a state, or the numbers of an observation in a Box."""
+        return int(self.tally.counts[STATE])
+
+    def fits(self, states: Any, actions: Any) -> bool:
+        return self.states == names_of(states, "state") and self.actions == names_of(actions, "action")
+
     def attend(self) -> None:
         """Make room, and do whatever else a kernel cannot."""
         self.tally = with_room(self.tally)
@@ -121,12 +142,7 @@ class Live(Knowledge):
         action: Any,
     ) -> Any:
         """`begin` if `first`, and otherwise `observe`, with the least overhead."""
-        try:
-            sound = math.isfinite(reward + final_value) and 0 <= duration < math.inf
-        except (TypeError, ValueError, OverflowError):
-            sound = False
-        if not sound:
-            raise ModelError(_explain(reward, duration, final_value, observation))
+        check_reward(reward, duration, final_value, observation)
         if self._kernel is None:
             self.ready()
         key = (observation.shape, *observation.ravel().tolist()) if type(observation) is np.ndarray else observation
@@ -146,7 +162,7 @@ class Live(Knowledge):
         if chosen >= -1:
             return self._names[chosen] if chosen >= 0 else None
         if chosen == _NOT_BEGUN:
-            raise ModelError("no episode is under way. Call begin(observation) first, and again after each ends.")
+            raise ModelError(NOT_BEGUN)
         if chosen == _ALL_MASKED:
             raise ModelError(f"the mask allows no action in state {self.states[state]!r}. End the episode there.")
         raise ModelError(f"the action {action!r} was given for state {self.states[state]!r}, where it is not legal.")
@@ -158,9 +174,14 @@ class Live(Knowledge):
         return state
 
 
-def _explain(reward: Any, duration: Any, final_value: Any, observation: Any) -> str:
+def check_reward(reward: Any, duration: Any, final_value: Any, observation: Any) -> None:
+    try:
+        if math.isfinite(reward + final_value) and 0 <= duration < math.inf:
+            return
+    except (TypeError, ValueError, OverflowError):
+        pass
     given = (
         "" if (duration, final_value) == (1, 0) else f", the duration {duration!r} and the final value {final_value!r}"
     )
     mend = "Give finite numbers, and no duration below 0." if given else "Give a finite number."
-    return f"the step to {observation!r} came with the reward {reward!r}{given}. {mend}"
+    raise ModelError(f"the step to {observation!r} came with the reward {reward!r}{given}. {mend}")

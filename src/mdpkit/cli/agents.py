@@ -17,6 +17,7 @@ _AGENTS = {
     "dyna-q": "DynaQ",
     "prioritized-sweeping": "PrioritizedSweeping",
     "model-based": "ModelBased",
+    "adaptive-partition": "AdaptivePartition",
 }
 _SCHEDULES = {
     "linear": ("LinearDecay", "linear:1,0.1,over=10000"),
@@ -28,7 +29,9 @@ _agent = partial(option, "Agent")
 
 @dataclasses.dataclass(frozen=True)
 class AgentOptions:
-    agent: Annotated[str | None, _agent("NAME", f"{', '.join(_AGENTS)}. Default: q-learning.")] = None
+    agent: Annotated[
+        str | None, _agent("NAME", f"{', '.join(_AGENTS)}. Default: q-learning, and adaptive-partition in corner.")
+    ] = None
     alpha: Annotated[str | None, _agent("RATE", "The step size: a number, or such as linear:1,0.1,over=10000.")] = None
     epsilon: Annotated[str | None, _agent("RATE", "The chance of a random action.")] = None
     temperature: Annotated[str | None, _agent("RATE", "Explore by softmax instead.")] = None
@@ -39,6 +42,11 @@ class AgentOptions:
     threshold: Annotated[float | None, _agent("X", "The least change that prioritized-sweeping passes on.")] = None
     optimism: Annotated[float | None, _agent("X", "The hope for what is untried.")] = None
     growth: Annotated[float | None, _agent("X", "model-based solves when its steps grow by this factor.")] = None
+    map: Annotated[str | None, _agent("KIND", "graph (the default) or nearest, for adaptive-partition.")] = None
+    budget: Annotated[int | None, _agent("N", "Its revisions in a step.")] = None
+    max_regions: Annotated[int | None, _agent("N", "The most regions that it makes.")] = None
+    low: Annotated[str | None, _agent("X,X", "Its bounds for observations that have none.")] = None
+    high: Annotated[str | None, _agent("X,X", "Likewise.")] = None
 
 
 def agent_of(options: AgentOptions) -> Any:
@@ -53,7 +61,12 @@ def agent_of(options: AgentOptions) -> Any:
     kind = getattr(api, name)
     check_options(f"the agent is {typed}", settings, [field.name for field in dataclasses.fields(kind)])
     rates = {key: _rate(settings[key], key) for key in ("alpha", "epsilon", "temperature") if key in settings}
-    return kind(**settings | rates)
+    bounds = {
+        key: parsing.literal(f"[{settings[key]}]" if "," in settings[key] else settings[key])
+        for key in ("low", "high")
+        if key in settings
+    }
+    return kind(**settings | rates | bounds)
 
 
 def _rate(text: str, what: str) -> Any:

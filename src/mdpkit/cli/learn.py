@@ -27,7 +27,9 @@ def learn(
     max_steps: MaxSteps = None,
     seed: Seed = None,
     resume: Annotated[str | None, option("Run", "FILE", "Go on from a run that was saved as .npz.")] = None,
-    teacher: Annotated[str | None, option("Run", "POLICY", "It acts in the first episodes.")] = None,
+    teacher: Annotated[
+        str | None, option("Run", "POLICY", "It acts in the first episodes. 'built-in' is the world's own.")
+    ] = None,
     taught_episodes: Annotated[int | None, count("How many those are.")] = None,
     bins: Bins = None,
     settings: AgentOptions,
@@ -35,7 +37,7 @@ def learn(
 ) -> None:
     """Learn a policy by trial, and score it if there is a model."""
     from mdpkit import api
-    from mdpkit.display import learnt, page, reports, summary
+    from mdpkit.display import learnt, page, regions, reports, summary
 
     output.check_out(out, [source, teacher])
     output.check_report(report, [source, teacher, resume])
@@ -48,6 +50,8 @@ def learn(
         raise ModelError("a Gymnasium environment has no discount of its own. Give one, such as --discount 0.99.")
     world, mdp, time_limit = questions.world(source, reading, Target(), bins)
     is_partial = getattr(world, "underlying", None) is not None
+    if resume is None and not given(settings) and hasattr(getattr(world, "states", None), "low"):
+        agent = api.AdaptivePartition()
     if steps is None and episodes is None:
         steps = _STEPS_ELSEWHERE if mdp is None and not is_partial else _STEPS_IN_A_MODEL
     interrupts.be_patient()
@@ -60,7 +64,7 @@ def learn(
             episodes=episodes,
             seed=seed,
             discount=reading.model.discount,
-            teacher=teacher and questions.policy(teacher, questions.readers(world, mdp)),
+            teacher=teacher and questions.policy(teacher, questions.readers(world, mdp), world),
             taught_episodes=taught_episodes or 0,
             max_steps=time_limit if max_steps is None else max_steps,
         )
@@ -86,13 +90,19 @@ def learn(
         except (ModelError, NotConverged) as error:
             notes.append(f"The policy was not scored: {error}")
     if json:
-        output.show_json(learnt.run_record(run, score), notes)
+        record = regions.region_record(run) if isinstance(run, api.PartitionRun) else learnt.run_record(run, score)
+        output.show_json(record, notes)
+    elif isinstance(run, api.PartitionRun):
+        output.show(regions.region_lines(run, source), notes, out)
     else:
         output.show(learnt.run_lines(run, score, source, output.screen()), notes, out)
     if report is not None:
         output.seed_in_command(run.seed)
-        facts = page.Facts(learnt.run_facts(run, score, source))
-        output.write_report(reports.run_page(run, f"Learning in {source}", [facts]), report, notes)
+        if isinstance(run, api.PartitionRun):
+            shown = regions.regions_page(run, source, world)
+        else:
+            shown = reports.run_page(run, f"Learning in {source}", [page.Facts(learnt.run_facts(run, score, source))])
+        output.write_report(shown, report, notes)
     if run.interrupted:
         raise typer.Exit(interrupts.INTERRUPTED)
 

@@ -69,13 +69,13 @@ def contenders_of(lineup: Lineup, world: Any, mdp: Any) -> dict[str, Any]:
     if lineup.method and mdp is None:
         raise ModelError("--method needs a model to solve, which this source lacks. Leave it out.")
     models = questions.readers(world, mdp)
-    teacher = lineup.teacher and questions.policy(lineup.teacher, models)
+    teacher = lineup.teacher and questions.policy(lineup.teacher, models, world)
     taught = partial(api.Contender, teacher=teacher, taught_episodes=lineup.taught_episodes or 0)
     named = [(name, taught(agent)) for name, agent in _agents(lineup)]
     for text in lineup.method or []:
         typed = _read(text, "--method")
         named += [(name, api.Contender(_solver(typed.kind, chosen))) for name, chosen in typed.variants()]
-    named += [(text, api.Contender(questions.policy(text, models))) for text in lineup.policy or []]
+    named += [(text, api.Contender(questions.policy(text, models, world))) for text in lineup.policy or []]
     found: dict[str, Any] = {}
     for name, contender in named:
         if found.setdefault(name, contender) is not contender:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mdpkit.foundations.arrays import Mask
     from mdpkit.model.mdp import MDP
 
-RANDOM = "random"
+RANDOM, _BUILT_IN = "random", "built-in"
 
 
 class World(NamedTuple):
@@ -114,9 +114,13 @@ def readers(stepped: Any, mdp: MDP | None) -> list[MDP]:
     return [] if mdp is None else [mdp]
 
 
-def policy(text: str, models: list[MDP]) -> Any:
+def policy(text: str, models: list[MDP], stepped: Any = None) -> Any:
     from mdpkit.formats.policy_table import read_policy
 
+    if text.lower() == _BUILT_IN:
+        if not hasattr(stepped, "teacher"):
+            raise ModelError("this source has no built-in teacher. Give a table, an .npz file, or 'random'.")
+        return stepped.teacher
     if not sources.is_file(text) and text.lower() != RANDOM:
         raise ModelError(f"{text!r} is not a policy. Give a table of state and action, an .npz file, or 'random'.")
     if text.lower() == RANDOM:

@@ -53,7 +53,9 @@ def simulate(
     if mdp is not None:
         followed = api.solve(mdp, horizon=horizon) if policy is None else questions.policy(policy, [mdp])
     elif policy is not None:
-        followed = questions.policy(policy, [] if policy.lower().endswith(".npz") else questions.readers(world, mdp))
+        followed = questions.policy(
+            policy, [] if policy.lower().endswith(".npz") else questions.readers(world, mdp), world
+        )
     else:
         raise ModelError(
             f"{source} has no fully observed model to solve. Give a POLICY: 'random', or an .npz file from learn."

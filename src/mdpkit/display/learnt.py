@@ -43,10 +43,9 @@ def run_lines(run: Run, score: Score | None, title: str, screen: Screen) -> list
     return [*facts(run_facts(run, score, title)), "", *policy]
 
 
-def run_facts(run: Knowledge, score: Score | None, title: str) -> list[tuple[str, str]]:
+def experience_facts(run: Knowledge) -> list[tuple[str, str]]:
     recent, seconds = run.returns[-_RECENT:], f", {run.seconds:.1f} s" if isinstance(run, Run) else ""
     pairs = [
-        ("World" if getattr(run, "mdp", None) is None else "Model", sized(title, len(run.states), len(run.actions))),
         ("Agent", f"{run.agent!r}, discount {run.discount}, seed {run.seed}"),
         ("Experience", f"{counted(run.steps, 'step')}, {counted(run.episodes, 'whole episode')}{seconds}"),
     ]
@@ -54,6 +53,12 @@ def run_facts(run: Knowledge, score: Score | None, title: str) -> list[tuple[str
         pairs.append(
             ("Exploring", f"a mean return of {recent.mean():.4g} in the last {counted(len(recent), 'episode')}")
         )
+    return pairs
+
+
+def run_facts(run: Knowledge, score: Score | None, title: str) -> list[tuple[str, str]]:
+    size = sized(title, len(run.states), len(run.actions))
+    pairs = [("World" if getattr(run, "mdp", None) is None else "Model", size), *experience_facts(run)]
     if score is None:
         return pairs
     mdp, learnt, best = score.best.mdp, score.learnt, score.best
@@ -84,17 +89,23 @@ def _listed(run: Run) -> list[str]:
     return [*columns(["state", "action", "value", "visits"], rows, 2), *rest]
 
 
+def experience_record(run: Knowledge) -> dict[str, Any]:
+    keys = ("steps", "episodes", "seed", "discount", "minimize", "seconds", "interrupted")
+    return {
+        "recent_return": run.returns[-_RECENT:].mean() if run.episodes else None,
+        "agent": repr(run.agent),
+        **{key: getattr(run, key) for key in keys},
+    }
+
+
 def run_record(run: Run, score: Score | None) -> dict[str, Any]:
     """`start_value` is the exact value of the greedy policy, and `estimates` are the agent's own."""
-    keys = ("steps", "episodes", "seed", "discount", "minimize", "seconds", "interrupted")
     return {
         "start_value": score and score.learnt.start_value,
         "error_bound": score and score.learnt.error_bound,
         "optimal_value": score and score.best.start_value,
         "loss": score and score.loss,
-        "recent_return": run.returns[-_RECENT:].mean() if run.episodes else None,
-        "agent": repr(run.agent),
-        **{key: getattr(run, key) for key in keys},
+        **experience_record(run),
         "n_states": len(run.states),
         "n_actions": len(run.actions),
         **by_state(run.states, {"estimates": run.values, "visits": run.visits.sum(axis=1)}, run.actions, run.policy),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.agents.following import Follower
+from mdpkit.agents.partition.knowledge import PartitionKnowledge
 from mdpkit.foundations.arrays import Floats, Indices, indices, offsets
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream, below, draw, uniform
@@ -73,6 +74,13 @@ def _translated(solution: Any, states: Names, actions: Names) -> Floats:
 
 def chooser(policy: Any, states: Callable[[], Names], actions: Any, random: Stream) -> Chooser:
     """For a world that is stepped from Python. `states` is called only if the policy is a table."""
+    if isinstance(policy, PartitionKnowledge):
+        if policy.actions != actions:
+            raise ModelError(f"{policy!r} was learnt with other actions than this world has.")
+        pilot = policy.pilot()
+        return lambda observation, mask, step: pilot(observation, mask, step == 0)
+    if hasattr(policy, "draw_action"):  # a policy with chance of its own, which the seed should repeat
+        return lambda observation, mask, step: policy.draw_action(observation, random)
     if hasattr(policy, "act"):
         return _acting(policy, states, actions)
     if isinstance(policy, str) and policy == "random":

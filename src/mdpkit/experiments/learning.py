@@ -12,15 +12,16 @@ import numpy as np
 from mdpkit.agents.agent import Agent
 from mdpkit.agents.knowledge import Knowledge
 from mdpkit.agents.live import Live
-from mdpkit.agents.tally import ACTION, LENGTH, STATE, abandon_episode
+from mdpkit.agents.tally import ACTION, LENGTH, abandon_episode
 from mdpkit.experiments.followers import Chooser, chooser
 from mdpkit.experiments.loop import UNLIMITED, Budget, drive
+from mdpkit.experiments.partitioned import run_of
 from mdpkit.experiments.run import Run, revived
 from mdpkit.experiments.teaching import taught_pupil
 from mdpkit.foundations.errors import ModelError, check_count
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
-from mdpkit.model.spaces import names_of
+from mdpkit.model.names import Names
 from mdpkit.solvers.components import end_components
 from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.problem import problem_of
@@ -115,11 +116,12 @@ class Lesson:
         """Go on until the agent has had this many steps or episodes in all."""
         live, stepper, began = self.live, self._stepper, time.perf_counter()
         guarded = self._limit is None and steps is None and not has_time_limit(self.world)
-        limit = max(_LONGEST_EPISODE, 100 * len(live.states)) if guarded else self._limit
+        n_states = len(live.states) if isinstance(live.states, Names) else 0
+        limit = max(_LONGEST_EPISODE, 100 * n_states) if guarded else self._limit
         budget = Budget(*(UNLIMITED if it is None else min(int(it), UNLIMITED) for it in (steps, episodes, limit)))
         try:
             if live.episodes < self._taught:
-                teach = chooser(self._teacher, lambda: live.states, live.actions, live.learner.table.random)
+                teach = chooser(self._teacher, lambda: live.states, live.actions, live.random)
                 taught = budget._replace(episodes=min(budget.episodes, self._taught))
                 if isinstance(stepper, Stepper) and (pupil := taught_pupil(self.world, live, self._teacher)):
                     drive(self.world, stepper.dynamics, stepper.random, pupil, taught, report)
@@ -139,7 +141,8 @@ class Lesson:
         """What has been learnt so far. It is a copy, unless this is the `last` use of the lesson."""
         self.live.check_finite()
         mdp = self.world.mdp if isinstance(self.world, World) else None
-        return Run(self.live if last else revived(self.live), self._stepper.bookmark(), mdp, self.seconds, interrupted)
+        known = self.live if last else revived(self.live)
+        return run_of(known, self._stepper.bookmark(), mdp, self.seconds, interrupted)
 
 
 def _pupil(world: Any, agent: Any, discount: float | None, seed: int | None, keep_experience: bool) -> Live:
@@ -148,7 +151,7 @@ def _pupil(world: Any, agent: Any, discount: float | None, seed: int | None, kee
     minimize = own and world.minimize
     if isinstance(agent, Knowledge):
         live = revived(agent)
-        if live.states != names_of(states, "state") or live.actions != names_of(actions, "action"):
+        if not live.fits(states, actions):
             raise ModelError(f"{agent!r} was learnt with other states or actions than this world has.")
         asked = {"discount": discount, "seed": seed, "minimize": minimize}
         for what, given in asked.items():
@@ -168,7 +171,7 @@ def _pupil(world: Any, agent: Any, discount: float | None, seed: int | None, kee
     if own and world.mdp is not None:
         _refuse_free_loops(world.mdp)
         _allow_as_in(world.mdp, live)
-    elif own and not world.masked:
+    elif own and world.finite and not world.masked:
         live.learner.table.allowed[:] = True  # whatever an earlier world allowed
     return live
 
@@ -201,7 +204,7 @@ def _stepper(world: Any, live: Live, source: object) -> Stepper | Outside:
     stepper, counts = kind(world, live.seed), live.tally.counts
     if isinstance(source, Agent | type):
         return stepper
-    under_way = None if counts[ACTION] < 0 else (int(counts[STATE]), int(counts[ACTION]))
+    under_way = None if counts[ACTION] < 0 else (live.place, int(counts[ACTION]))
     if isinstance(source, Run):
         if stepper.resume(source.bookmark, under_way):
             return stepper
@@ -228,7 +231,7 @@ def _step_by_step(
 ) -> None:
     counts, steps, episodes, taught = live.tally.counts, live.steps, live.episodes, None
     under_way, length = bool(counts[ACTION] >= 0), int(counts[LENGTH])
-    action = live.actions[int(counts[ACTION])] if under_way else None
+    action = live.pending
     (last_step, last_episode, max_steps), step, respond = budget, stepper.step, live.respond
     stride, due = 1, steps
     while steps < last_step and episodes < last_episode:
@@ -251,7 +254,11 @@ def _step_by_step(
 
 def _ask(teach: Chooser, live: Live, observation: Any, mask: Any, step: int) -> Any:
     action = teach(observation, mask, step)
-    action = action.tolist() if isinstance(action, np.ndarray) else action
-    if action not in live.actions:
+    if isinstance(live.actions, Names):
+        action = action.tolist() if isinstance(action, np.ndarray) else action
+        sound = action in live.actions
+    else:  # the agent checks the numbers
+        sound = action is not None
+    if not sound:
         raise ModelError(f"the teacher gave {action!r} for {observation!r}. Give one of the actions {live.actions!r}.")
     return action

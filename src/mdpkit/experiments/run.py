@@ -49,4 +49,5 @@ class Run(Knowledge):
 
 
 def revived(known: Knowledge) -> Live:
-    return Live(known.agent, known.states, known.actions, known.seed, copied(known.learner), copied(known.tally))
+    state = copied(known.learner), copied(known.tally)
+    return known.agent.live_kind(known.agent, known.states, known.actions, known.seed, *state)

@@ -102,7 +102,8 @@ def simulate(
     else:
         rows, steps = _stepped(world, policy, request)
     returns, totals, lengths, terminated = (column.copy() for column in rows.T)
-    result = Simulation(returns, totals, lengths.astype(np.int64), terminated != 0, discount, seed, horizon, steps)
+    mdp = world if isinstance(world, MDP) else getattr(world, "mdp", None)
+    result = Simulation(returns, totals, lengths.astype(np.int64), terminated != 0, discount, seed, horizon, steps, mdp)
     if not limits and result.cut and discount ** (request.max_steps * _shortest(world)) > _NEGLIGIBLE:
         warnings.warn(
             f"{result.cut:,} of {episodes:,} episodes had not ended after {request.max_steps:,} steps, and were cut. "

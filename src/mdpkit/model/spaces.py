@@ -79,6 +79,10 @@ def is_space(thing: object) -> bool:
     return hasattr(thing, "sample") and hasattr(thing, "contains")
 
 
+def is_box(thing: object) -> bool:
+    return is_space(thing) and hasattr(thing, "low")
+
+
 def names_of(space: Any, kind: str) -> Names:
     """The names in a count, a list or a finite Gymnasium space."""
     if isinstance(space, Integral) and not isinstance(space, bool):
@@ -98,7 +102,7 @@ def names_of(space: Any, kind: str) -> Names:
     if isinstance(space, spaces.MultiBinary):
         return _integer_arrays(np.zeros(space.shape, int), np.full(space.shape, 2), kind)
     mend = {
-        "state": "Cut a Box into bins with mdpkit.worlds.Binned(env, bins=10), or turn it into a Tuple of Discrete.",
+        "state": "Cut a Box into bins with mdpkit.worlds.Binned(env, bins=10), or use mdpkit.AdaptivePartition().",
         "action": "Pick a few actions with gymnasium.wrappers.DiscretizeAction(env, bins=5).",
     }
     raise ModelError(f"a table needs finitely many {kind}s, but the space is {space}. {mend[kind]}")

@@ -13,7 +13,7 @@ from mdpkit.foundations import randomness
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.environments import make
 from mdpkit.model.mdp import MDP
-from mdpkit.model.spaces import names_of
+from mdpkit.model.spaces import is_box, names_of
 from mdpkit.worlds.protocol import World
 from mdpkit.worlds.sampling import from_model
 from mdpkit.worlds.stepping import Answer
@@ -106,18 +106,35 @@ class Outside:
         """What `resume` needs to carry on from here."""
         states = {"start": self._start, "now": self._random_state() if self._seed is None else None}
         text = json.dumps(states, default=lambda array: array.tolist())
-        actions = names_of(self.env.action_space, "action")
-        positions = {move: -1 if move is None else actions.index(move) for move in set(self._moves)}
-        return {
-            "generator": np.frombuffer(text.encode(), np.uint8).copy(),
-            "moves": np.array([positions[move] for move in self._moves], np.int64),
-        }
+        return {"generator": np.frombuffer(text.encode(), np.uint8).copy(), "moves": self._written_moves()}
 
-    def resume(self, bookmark: Mapping[str, Any], under_way: tuple[int, int] | None) -> bool:
+    def _written_moves(self) -> Any:
+        """Positions, with -1 for a reset. Or in a Box, rows of numbers, with NaN for a reset."""
+        space = self.env.action_space
+        if is_box(space):
+            rows = [np.full(space.shape, np.nan) if move is None else move for move in self._moves]
+            return np.array(rows, float).reshape(len(rows), space.low.size)
+        actions = names_of(space, "action")
+        positions = {move: -1 if move is None else actions.index(move) for move in set(self._moves)}
+        return np.array([positions[move] for move in self._moves], np.int64)
+
+    def _read_moves(self, written: Any) -> list[Any]:
+        space = self.env.action_space
+        if is_box(space):
+            return [None if np.isnan(row).any() else row.astype(space.dtype).reshape(space.shape) for row in written]
+        actions = names_of(space, "action")
+        return [None if position < 0 else actions[position] for position in written.tolist()]
+
+    def _is_at(self, seen: Any, place: Any) -> bool:
+        space = self.env.observation_space
+        return bool(
+            np.allclose(np.ravel(seen), place) if is_box(space) else names_of(space, "state").find(seen) == place
+        )
+
+    def resume(self, bookmark: Mapping[str, Any], under_way: tuple[Any, int] | None) -> bool:
         """Go to a bookmark, and say whether that worked. `under_way` is the state and action, within an episode."""
         try:
-            states, actions = json.loads(bookmark["generator"].tobytes()), names_of(self.env.action_space, "action")
-            moves = [None if position < 0 else actions[position] for position in bookmark["moves"].tolist()]
+            states, moves = json.loads(bookmark["generator"].tobytes()), self._read_moves(bookmark["moves"])
             self._start = states["start" if under_way else "now"]
             if moves and states["now"] is None:
                 return False  # its chance, if it has any, is out of our reach
@@ -137,4 +154,4 @@ class Outside:
             else:
                 seen, _, terminated, truncated, *_ = self.step(move)
                 over = terminated or truncated
-        return not under_way or (not over and names_of(self.env.observation_space, "state").find(seen) == under_way[0])
+        return not under_way or (not over and self._is_at(seen, under_way[0]))

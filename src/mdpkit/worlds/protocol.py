@@ -10,7 +10,7 @@ from mdpkit.foundations.errors import ModelError, check_count
 from mdpkit.foundations.randomness import Stream
 from mdpkit.model.names import Names
 from mdpkit.model.settings import check_discount
-from mdpkit.model.spaces import is_space, names_of
+from mdpkit.model.spaces import is_box, names_of
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -59,7 +59,7 @@ def is_sound(dynamics: Any) -> bool:
 
 
 def _names_or_box(space: Any, kind: str) -> Any:
-    return space if is_space(space) and hasattr(space, "low") else names_of(space, kind)
+    return space if is_box(space) else names_of(space, kind)
 
 
 class World:

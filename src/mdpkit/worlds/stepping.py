@@ -108,7 +108,7 @@ class Stepper:
         """What `resume` needs to carry on from here."""
         return {"random": self.random.copy()} | state_of(copied(self.dynamics), "dynamics.")
 
-    def resume(self, bookmark: Mapping[str, Any], under_way: tuple[int, int] | None) -> bool:
+    def resume(self, bookmark: Mapping[str, Any], under_way: tuple[Any, int] | None) -> bool:
         """Go to a bookmark, and say whether that worked. `under_way` is the state and action, within an episode."""
         own = self.bookmark()
         if {key: (part.dtype, part.shape) for key, part in own.items()} != {

@@ -12,27 +12,30 @@ from mdpkit.agents.dyna import DynaQ
 from mdpkit.agents.knowledge import Knowledge
 from mdpkit.agents.live import Live
 from mdpkit.agents.model_based import ModelBased
+from mdpkit.agents.partition.agent import AdaptivePartition
+from mdpkit.agents.partition.knowledge import PartitionKnowledge
 from mdpkit.agents.schedules import ExponentialDecay, LinearDecay, PolynomialDecay, Schedule
 from mdpkit.agents.sweeping import PrioritizedSweeping
 from mdpkit.agents.tally import ACTION, EPISODES, LENGTH, STATE, STEPS
 from mdpkit.agents.temporal import DoubleQLearning, ExpectedSarsa, QLearning, Sarsa
+from mdpkit.experiments.partitioned import run_of
 from mdpkit.experiments.run import Run
 from mdpkit.formats.archive import models
 from mdpkit.formats.archive.records import Record, encode_names
 from mdpkit.foundations.dispatching import state_of, with_state
 from mdpkit.foundations.errors import ModelError
-from mdpkit.model.names import Names
-from mdpkit.model.spaces import Combinations, combinations
+from mdpkit.model.spaces import Combinations, combinations, is_box
 
-_AGENTS = (QLearning, Sarsa, ExpectedSarsa, DoubleQLearning, DynaQ, PrioritizedSweeping, ModelBased)
+_AGENTS = (QLearning, Sarsa, ExpectedSarsa, DoubleQLearning, DynaQ, PrioritizedSweeping, ModelBased, AdaptivePartition)
 _SETTINGS = {kind.__name__: kind for kind in (*_AGENTS, LinearDecay, ExponentialDecay, PolynomialDecay)}
-_GROWING = ("tally.episodes", "tally.experience", "counts.pairs", "counts.links", "counts.weights")  # in length
+_ROWS = "structures.experience.rows"
+_GROWING = ("tally.episodes", "tally.experience", "counts.pairs", "counts.links", "counts.weights", _ROWS)  # in length
 _MOST_STEPS = 2**60
 
 
 def _encode_settings(thing: Any) -> Any:
     if not isinstance(thing, Agent | Schedule):
-        return np.array(thing) if isinstance(thing, tuple) else thing
+        return (list(thing) if None in thing else np.array(thing)) if isinstance(thing, tuple) else thing
     if _SETTINGS.get(type(thing).__name__) is not type(thing):
         raise ModelError(f"cannot save a {type(thing).__name__}: a file holds no code, so only mdpkit's own classes.")
     fields = {field.name: _encode_settings(getattr(thing, field.name)) for field in dataclasses.fields(thing)}
@@ -45,20 +48,35 @@ def _decode_settings(saved: Any) -> Any:
     return _SETTINGS[saved["kind"]](**{name: _decode_settings(it) for name, it in dict(saved["settings"]).items()})
 
 
-def _encode_names(names: Names) -> Any:
+def _encode_names(names: Any) -> Any:
+    if is_box(names):
+        return {"low": names.low, "high": names.high}
     if isinstance(names, Combinations):
         return {"factors": [_encode_names(factor) for factor in names.items.factors]}
     return {"names": encode_names(names)}
 
 
-def _decode_names(record: Record, kind: str) -> Names:
+def _decode_names(record: Record, kind: str) -> Any:
+    if "low" in record:
+        from gymnasium.spaces import Box
+
+        low = record.value("low", np.ndarray)
+        return Box(low, record.array("high", low.dtype, *low.shape), low.shape, low.dtype)
     if "factors" not in record:
         return record.names("names", kind)
     return combinations((_decode_names(Record(it, record.title), kind) for it in record.value("factors", list)), kind)
 
 
 def _state(known: Knowledge) -> dict[str, Any]:
-    return state_of(known.learner) | state_of(known.tally, "tally.")
+    arrays = state_of(known.learner) | state_of(known.tally, "tally.")
+    if _ROWS in arrays:  # most of its room is empty
+        arrays[_ROWS] = arrays[_ROWS][_filled(known)]
+    return arrays
+
+
+def _filled(known: Knowledge) -> Any:
+    held = known.learner.structures.experience
+    return np.arange(held.rows.shape[1]) < held.sizes[:, None]
 
 
 def encode(known: Knowledge) -> dict[str, Any]:
@@ -78,7 +96,8 @@ def decode(record: Record) -> Live:
     agent, arrays = _decode_settings(record.value("agent", dict)), record.part("arrays")
     record.require(isinstance(agent, Agent), "agent", "is not an agent")
     states, actions = _decode_names(record.part("states"), "state"), _decode_names(record.part("actions"), "action")
-    arrays.array("table.q", np.float64, len(states), len(actions))  # before a table of that size is made
+    if not isinstance(agent, AdaptivePartition):
+        arrays.array("table.q", np.float64, len(states), len(actions))  # before a table of that size is made
     settings = record.value("discount", float), record.value("seed", int), record.value("minimize", bool)
     live = agent.fresh(states, actions, *settings, keep_experience=False)
     state = {
@@ -87,17 +106,24 @@ def decode(record: Record) -> Live:
     }
     for path, array in state.items():
         arrays.require(array.dtype.kind != "f" or not np.isnan(array).any(), path, "holds NaN")
+    rows = state.pop(_ROWS, None)
     live.learner, live.tally = with_state(live.learner, state), with_state(live.tally, state, "tally.")
+    if rows is not None:
+        live.learner.structures.experience.rows[_filled(live)] = rows
     _check(arrays, live)
     agent.check(live.learner)
     return live  # type: ignore[no-any-return]
 
 
 def _check(record: Record, live: Live) -> None:
-    counts, table, shape = live.tally.counts, live.learner.table, [len(live.states), len(live.actions)]
+    counts = live.tally.counts
     room = len(live.tally.experience) or _MOST_STEPS
     sound = 0 <= counts[LENGTH] <= counts[STEPS] <= room and 0 <= counts[EPISODES] <= len(live.tally.episodes) > 0
     record.require(sound, "tally.counts", "does not fit the episodes and steps that are kept")
+    if isinstance(live, PartitionKnowledge):
+        record.require(-1 <= counts[ACTION] < live.q.shape[1], "tally.counts", "has an action out of range")
+        return
+    table, shape = live.learner.table, [len(live.states), len(live.actions)]
     sound = 0 <= counts[STATE] < shape[0] and -1 <= counts[ACTION] < shape[1]
     record.require(sound, "tally.counts", "has a state or action out of range")
     positions = live.tally.experience[: counts[STEPS], [0, 1, 3]]
@@ -118,4 +144,4 @@ def decode_run(record: Record) -> Run:
     mdp = models.decode(record.part("mdp")) if "mdp" in record else None
     record.require(mdp is None or (mdp.states, mdp.actions) == (live.states, live.actions), "mdp", "is another model")
     bookmark = {path: saved.value(path, np.ndarray) for path in saved.content}
-    return Run(live, bookmark, mdp, record.value("seconds", float), record.value("interrupted", bool))
+    return run_of(live, bookmark, mdp, record.value("seconds", float), record.value("interrupted", bool))

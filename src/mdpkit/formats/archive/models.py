@@ -154,7 +154,7 @@ def adjust(mdp: MDP, **settings: Unpack[Settings]) -> MDP:
     for key in settings.keys() - Settings.__annotations__.keys():
         if key == "reward":
             raise ModelError("an archive keeps one set of rewards, so reward= cannot apply. Load the original file.")
-        raise TypeError(f"there is no option {key}=. {suggest(key, Settings.__annotations__)}")
+        raise ModelError(f"there is no option {key}=. {suggest(key, Settings.__annotations__)}")
     mdp = mdp.replace(discount=settings.get("discount"), minimize=settings.get("minimize"), start=settings.get("start"))
     labels = (settings.get("labels") or {}).items()
     masks = {name: state_mask(mdp.states, states, f"label {name!r}") for name, states in labels}

@@ -75,7 +75,7 @@ class Track:
 
     @classmethod
     def named(cls, name: str) -> Track:
-        """ "corner", "u" or "s"."""
+        """One of the tracks that come with mdpkit: corner, u or s."""
         if name.lower() not in _DRAWN:
             raise ModelError(f"there is no track {name!r}. {suggest(name, _DRAWN)}")
         return cls(*_DRAWN[name.lower()])
@@ -84,6 +84,10 @@ class Track:
         """Whether the straight way between two points stays on the track."""
         middle = ((here[0] + there[0]) / 2, (here[1] + there[1]) / 2)
         return first_crossing(self.walls, here, there) > 1 - TOUCH and is_inside(self.walls, middle)
+
+    def covers(self, x: Floats, y: Floats) -> Any:
+        """Whether each point is on the track."""
+        return np.vectorize(lambda *point: is_inside(self.walls, point))(x, y)
 
     def _check(self) -> None:
         for here, there in zip(self.walls[:-1].tolist(), self.walls[1:].tolist(), strict=True):

@@ -60,9 +60,9 @@ class Teacher:
         self._random = randomness.stream(0, randomness.AGENT)
 
     def __call__(self, observation: Any) -> Floats:
-        return self.draw(observation, self._random)
+        return self.draw_action(observation, self._random)
 
-    def draw(self, observation: Any, random: Stream) -> Floats:
+    def draw_action(self, observation: Any, random: Stream) -> Floats:
         if uniform(random) < self.noise:
             return np.array([math.tau * uniform(random)])
         here = float(observation[0]), float(observation[1])

@@ -1,0 +1,89 @@
+"""Experience, and its revision: the steps that each region remembers, in the order in which they were taken."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.agents.partition.scales import apart
+from mdpkit.foundations.arrays import Floats, Mask
+from mdpkit.foundations.compiling import inline
+from mdpkit.foundations.dispatching import generic
+
+# The columns of a row. CLOCK rises by 1 within an episode, and by more between two. DISCOUNT is 0 at a termination.
+CLOCK, REWARD, DISCOUNT, TAUGHT, FIRST = range(5)
+# What the model last made of the step: its CELL, whether it stood STILL, and whether it OPENS a run. From here on the
+# run is PAID so much, discounts what follows by FADE, and reaches SUCCESSOR with its LAST row. WORTH is all that with
+# the value of where it lands, and EDGE is how far that is above the usual for this place.
+CELL, STILL, OPENS, PAID, FADE, SUCCESSOR, LAST, WORTH, EDGE = range(5, 14)
+STATE = 14  # then the action, and then the next state
+
+MEAN, VARIANCE, MOVE, TOLERANCE = range(4)  # the rows of `motion`. MOVE is the mean square of a step's change.
+_STILL_SHARE = 0.05  # of a usual move
+
+
+class Experience(NamedTuple):
+    rows: Floats  # [region, place, column]
+    sizes: NDArray[np.int64]  # by region
+    motion: Floats  # [statistic, dimension], over all the steps so far
+    action_column: int
+    next_column: int
+
+
+def new_experience(n_regions: int, memory: int, state_size: int, action_size: int) -> Experience:
+    rows, sizes = np.zeros((n_regions, memory, STATE + 2 * state_size + action_size)), np.zeros(n_regions, np.int64)
+    return Experience(rows, sizes, np.zeros((4, state_size)), STATE + state_size, STATE + state_size + action_size)
+
+
+@inline
+def is_jumpy(motion: Floats, axis: int) -> bool:
+    """Whether a number changes as much in one step as it varies at all. Noise does, and a position does not."""
+    return bool(motion[MOVE, axis] > motion[VARIANCE, axis])
+
+
+@inline
+def is_still(motion: Floats, wraps: Mask, before: Floats, after: Floats) -> bool:
+    """Whether next to nothing has changed, jumpy numbers aside. With only those, there is no telling."""
+    telling = False
+    for axis in range(len(wraps)):
+        if not is_jumpy(motion, axis):
+            if abs(apart(after[axis], before[axis], wraps[axis])) > motion[TOLERANCE, axis]:
+                return False
+            telling |= motion[MOVE, axis] > 0
+    return telling
+
+
+@generic
+def remember(experience: Experience, wraps: Mask, region: int, row: Floats, step: int) -> None:
+    """The region must have room."""
+    motion, place, share = experience.motion, experience.sizes[region], 1.0 / (step + 1)
+    for column in range(len(row)):
+        experience.rows[region, place, column] = row[column]
+    experience.sizes[region] = place + 1
+    for axis in range(len(wraps)):
+        gap = apart(row[STATE + axis], motion[MEAN, axis], wraps[axis])
+        move = apart(row[experience.next_column + axis], row[STATE + axis], wraps[axis])
+        motion[MEAN, axis] += share * gap
+        motion[VARIANCE, axis] += share * ((1 - share) * gap * gap - motion[VARIANCE, axis])
+        motion[MOVE, axis] += share * (move * move - motion[MOVE, axis])
+        motion[TOLERANCE, axis] = _STILL_SHARE * np.sqrt(motion[MOVE, axis])
+
+
+def recalled(experience: Experience, region: int) -> Floats:
+    return experience.rows[region, : experience.sizes[region]]
+
+
+def keep(experience: Experience, region: int, rows: Floats) -> None:
+    """Let a region remember these rows. If they fill it, a fifth of its room is cleared.
+
+    The oldest of the fullest cells go first, so that what was rarely tried is not forgotten. Taught steps count as a
+    cell of their own.
+    """
+    if len(rows) >= (room := experience.rows.shape[1]):
+        groups, age = np.where(rows[:, TAUGHT] > 0, -1, rows[:, CELL]), np.zeros(len(rows))
+        for group in np.unique(groups):
+            age[groups == group] = np.arange(np.count_nonzero(groups == group))[::-1]
+        rows = rows[np.sort(np.argsort(age, kind="stable")[: room * 4 // 5])]
+    experience.rows[region, : len(rows)], experience.sizes[region] = rows, len(rows)

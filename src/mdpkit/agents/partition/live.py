@@ -1,0 +1,222 @@
+"""An `AdaptivePartition` from step to step: it remembers, revises what it has time for, and picks an action."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mdpkit.agents.live import NOT_BEGUN, Live, check_reward
+from mdpkit.agents.partition import acting
+from mdpkit.agents.partition.experience import CLOCK, DISCOUNT, FIRST, REWARD, STATE, TAUGHT
+from mdpkit.agents.partition.knowledge import PartitionKnowledge
+from mdpkit.agents.partition.model import MOST_DISCOUNT
+from mdpkit.agents.partition.revising import Reviser
+from mdpkit.agents.protocol import Moment, Transition
+from mdpkit.agents.schedules import Rate, rate_at
+from mdpkit.agents.tally import ACTION, STEP_COLUMNS, Arrival, abandon_episode, open_episode, take_step, with_room
+from mdpkit.foundations.arrays import Floats, Mask
+from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.randomness import Stream, uniform
+from mdpkit.model.names import Names
+
+# HOLD is the steps for which the action is kept up, and STAY those since the last chance of an experiment. The flags
+# say that the action is BLIND, that rewards have VARIED, that the agent has been GUIDED by a teacher, and that it has
+# seen an episode terminate: ENDS. CAUTION rises as episodes are cut, in a world where they can end.
+COURSE = HOLD, STAY, FRUSTRATION, BLIND, FIRST_REWARD, VARIED, GUIDED, ENDS, CAUTION = range(9)
+_LONGEST_STAY = 25
+_PAUSE, _PAUSE_AFTER_LESSON = 10, 150  # times the budget, at the end of an episode
+_BLIND_EPISODES = 5
+_MOST_CAUTION = 6.0
+
+
+class _Sight(NamedTuple):
+    """What came with an observation, and has no place in a table's `Moment`."""
+
+    point: Floats
+    legal: Mask | None
+    taught: Floats | None
+    duration: float
+
+
+class PartitionLive(PartitionKnowledge, Live):
+    """Made by `AdaptivePartition().start`. Call `begin` to start each episode, and `observe` after each action."""
+
+    def ready(self) -> Self:
+        self._reviser  # noqa: B018  (making it compiles the kernels)
+        return self
+
+    @cached_property
+    def _reviser(self) -> Reviser:
+        return Reviser(self.learner, self.agent)
+
+    @cached_property
+    def _epsilon(self) -> Rate:
+        return self.agent._exploration()
+
+    @property
+    def random(self) -> Stream:
+        return self.learner.random
+
+    @property
+    def pending(self) -> Any:
+        held, row = self.learner.structures.experience, self.learner.row
+        return None if self.tally.counts[ACTION] < 0 else self._named(row[held.action_column : held.next_column])
+
+    @property
+    def place(self) -> Any:
+        return self.scale.numbers(self.learner.row[STATE : self.learner.structures.experience.action_column])
+
+    def fits(self, states: Any, actions: Any) -> bool:
+        observed, acted = self.agent.scales(states, actions)
+        return bool(observed.box == self.states and getattr(acted, "box", acted) == self.actions)
+
+    def attend(self) -> None:
+        self.tally = with_room(self.tally)
+
+    def respond(
+        self,
+        first: bool,
+        observation: Any,
+        reward: float,
+        terminated: bool,
+        truncated: bool,
+        mask: Any,
+        duration: float,
+        final_value: float,
+        action: Any,
+    ) -> Any:
+        check_reward(reward, duration, final_value, observation)
+        if not first and self.tally.counts[ACTION] < 0:
+            raise ModelError(NOT_BEGUN)
+        point, over = self.scale.point(observation), terminated or truncated
+        legal = None if over else self._legal(mask)
+        taught = None if over or action is None else self._taught(action, legal)
+        step = _Step(self, _Sight(point, legal, taught, float(duration)))
+        self.attend()
+        if first:
+            abandon_episode(self.tally)
+            self.attend()
+            open_episode(step, self.tally, 0, -1)
+        else:
+            arrival = Arrival(0, float(reward), bool(terminated), bool(truncated), float(duration), float(final_value))
+            take_step(step, self.tally, arrival, -1)
+        return self.pending
+
+    def _taught(self, action: Any, legal: Mask | None) -> Floats:
+        acted = self._scales[1]
+        if not isinstance(acted, Names):
+            return np.clip(acted.point(action), 0.0, 1.0)
+        position = acted.index(action.tolist() if isinstance(action, np.ndarray) else action)
+        if legal is not None and not legal[position]:
+            raise ModelError(f"the action {action!r} was given where it is not legal.")
+        return np.array([float(position)])
+
+    def replay(self, log: Any) -> Self:
+        """Learn from logged demonstrations as from a teacher: a frame such as `simulate(...).trajectories`.
+
+        It has a row for each step, in order: state, action, reward, next_state and terminated, and perhaps episode and
+        duration. An episode is taken as cut wherever the next row does not carry on from it.
+        """
+        needed = STEP_COLUMNS[:5]
+        if missing := [name for name in needed if name not in getattr(log, "columns", ())]:
+            raise ModelError(f"the log has no column {missing[0]!r}. Give a data frame with {', '.join(needed)}.")
+        given = log.assign(episode=log.get("episode", 0), duration=log.get("duration", 1.0))
+        steps = list(given[list(STEP_COLUMNS)].itertuples(index=False))
+        for place, step in enumerate(steps):  # all of it first, so that a bad log changes nothing
+            try:
+                self.scale.point(step.state), self.scale.point(step.next_state), self._taught(step.action, None)
+                check_reward(step.reward, step.duration, 0.0, step.next_state)
+                if step.terminated not in (0, 1):
+                    raise ModelError(f"terminated is {step.terminated!r}. Give True or False.")
+            except ModelError as error:
+                raise ModelError(f"in row {place} of the log, {error}") from None
+        action = None
+        for step, after in zip(steps, [*steps[1:], None], strict=False):
+            if action is None:
+                self.begin(step.state, action=step.action)
+            goes_on = after is not None and after.episode == step.episode and np.allclose(after.state, step.next_state)
+            taught = after.action if after is not None and goes_on else None
+            ending = bool(step.terminated), not goes_on
+            action = self.observe(step.reward, step.next_state, *ending, duration=step.duration, action=taught)
+        return self
+
+
+class _Step:
+    """The learner that the tally, which counts for every agent, is given for one call."""
+
+    def __init__(self, live: PartitionLive, sight: _Sight) -> None:
+        self.live, self.sight = live, sight
+
+    def begin(self, moment: Moment) -> int:
+        learner = self.live.learner
+        learner.course[HOLD] = learner.course[FRUSTRATION] = 0
+        learner.trail[0], learner.trail[1:], learner.row[FIRST] = self.sight.point, acting.NOWHERE, True
+        return self._select(moment, self.live._slot(self.sight.point), anew=True, stuck=False)
+
+    def observe(self, taken: Transition, moment: Moment) -> int:
+        live, point = self.live, self.sight.point
+        held, row, course = live.learner.structures.experience, live.learner.row, live.learner.course
+        row[CLOCK], row[REWARD], row[held.next_column :] = taken.step + taken.episode, taken.reward, point
+        row[DISCOUNT] = min(taken.discount, MOST_DISCOUNT ** max(self.sight.duration, 1e-3))
+        if len(live.tally.experience):
+            live.tally.experience[taken.step, len(STEP_COLUMNS) :] = row[STATE:]
+        self._take_stock(taken)
+        region = live._slot(row[STATE : held.action_column])
+        anew = live._slot(point) != region or course[STAY] >= _LONGEST_STAY
+        live._reviser.add(region, taken.step, anew or taken.last)
+        # Cuts made from half a lesson are poor, so the map waits for its end unless steps would be forgotten.
+        waits = row[TAUGHT] and not taken.last and 2 * held.sizes[region] < held.rows.shape[1]
+        pause = 1 if not taken.last else _PAUSE_AFTER_LESSON if row[TAUGHT] else _PAUSE
+        live._reviser.work(live.agent.budget * pause, may_revise=not waits, patient=pause == _PAUSE_AFTER_LESSON)
+        learner = live.learner = live._reviser.learner
+        if taken.last:
+            return -1
+        region, row[FIRST] = live._slot(point), False
+        stuck, course[FRUSTRATION] = acting.watch(learner.structures, learner.trail, point, region, course[FRUSTRATION])
+        return self._select(moment, region, anew, stuck)
+
+    def _take_stock(self, taken: Transition) -> None:
+        course, terminated = self.live.learner.course, taken.last and taken.discount == 0
+        if taken.step == 0:
+            course[FIRST_REWARD] = taken.reward
+        course[VARIED] = course[VARIED] or taken.reward != course[FIRST_REWARD]
+        course[GUIDED], course[ENDS] = course[GUIDED] or self.live.learner.row[TAUGHT], course[ENDS] or terminated
+        if taken.last and course[ENDS]:
+            course[CAUTION] = (
+                max(0.0, course[CAUTION] - 0.25) if terminated else min(course[CAUTION] + 1, _MOST_CAUTION)
+            )
+
+    def _blindness(self, episode: int) -> float:
+        """The chance of ignoring the plan: 1 while there is nothing to plan for, and fading if there is no goal."""
+        course = self.live.learner.course
+        if course[ENDS] or (course[GUIDED] and course[VARIED]) or self.live.agent.epsilon == 0:
+            return 0.0
+        return (_BLIND_EPISODES / (_BLIND_EPISODES + episode)) ** 2 if course[VARIED] else 1.0
+
+    def _select(self, moment: Moment, region: int, anew: bool, stuck: bool) -> int:
+        """An experiment begins on entering a region and lasts until it is left, so that it is a whole transition."""
+        learner, (point, legal, taught, _) = self.live.learner, self.sight
+        own, row, course, random = learner.structures, learner.row, learner.course, learner.random
+        action = row[own.experience.action_column : own.experience.next_column]
+        row[STATE : own.experience.action_column], row[TAUGHT] = point, taught is not None
+        course[STAY], course[HOLD] = 0 if anew else course[STAY] + 1, course[HOLD] - 1
+        if stuck or (anew and not course[BLIND]) or (legal is not None and not legal[int(action[0])]):
+            course[HOLD] = 0
+        if taught is not None:
+            action[:], course[HOLD] = taught, 0
+        elif course[HOLD] <= 0:
+            greedy, blindness = acting.greedy_action(own, region, legal), self._blindness(moment.episode)
+            epsilon = rate_at(self.live._epsilon, moment.step, moment.episode, own.experience.sizes[region])
+            course[BLIND] = blindness > 0 and uniform(random) < blindness
+            if course[BLIND]:
+                action[:], course[HOLD] = acting.any_action(own, legal, random), acting.hold(random)
+            elif stuck:
+                tries = int(course[FRUSTRATION])
+                action[:], course[HOLD] = acting.escape(own, point, greedy, action, tries, legal, random)
+            elif anew and uniform(random) < epsilon * 0.7 ** course[CAUTION]:
+                action[:], course[HOLD] = acting.experiment(own, greedy, legal, random), _LONGEST_STAY
+            else:
+                action[:] = greedy
+        return int(action[0]) if own.discrete else 0

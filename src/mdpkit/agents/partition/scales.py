@@ -1,0 +1,77 @@
+"""Observations and actions as points of the unit cube, in which an angle runs from 0 to 1 and wraps."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mdpkit.foundations.arrays import Floats, Mask, read_only
+from mdpkit.foundations.compiling import inline
+from mdpkit.foundations.errors import ModelError
+
+MOST_DIMENSIONS = 256
+_UNBOUNDED = 1e30  # environments often give the largest float for a bound that they do not have
+
+
+@inline
+def apart(one: float, other: float, wraps: bool) -> float:
+    """`one - other`, the short way round if they are angles."""
+    gap = one - other
+    return gap - np.floor(gap + 0.5) if wraps else gap
+
+
+def shortest(gaps: Floats, wraps: Mask) -> Floats:
+    """The same for arrays of differences."""
+    return gaps - wraps * np.floor(gaps + 0.5)
+
+
+class Scale:
+    """`angles` lists the dimensions that wrap. By default they are those whose bounds are 2π apart."""
+
+    def __init__(self, box: Any, kind: str, angles: tuple[int, ...] | None, low: Any = None, high: Any = None) -> None:
+        self.box, self.kind, self.size = box, kind, int(box.low.size)
+        if not 0 < self.size <= MOST_DIMENSIONS:
+            raise ModelError(f"an {kind} has {self.size:,} numbers. Give from 1 to {MOST_DIMENSIONS}.")
+        self.low, self.high = self._bounds(box.low, low, "low"), self._bounds(box.high, high, "high")
+        for dimension, (least, most) in enumerate(zip(self.low, self.high, strict=True)):
+            if not -_UNBOUNDED < least <= most < _UNBOUNDED:
+                mend = {
+                    "observation": "Give its usual range in AdaptivePartition(low=[...], high=[...]), with None "
+                    "for each bound to keep.",
+                    "action": "Give the environment an action_space that is a Box with finite bounds.",
+                }
+                raise ModelError(f"dimension {dimension} of the {kind}s runs from {least:g} to {most:g}. {mend[kind]}")
+        self.span = np.where(self.high > self.low, self.high - self.low, 1.0)
+        if angles and max(angles) >= self.size:
+            raise ModelError(f"{kind}_angles= names dimension {max(angles)}, but they run from 0 to {self.size - 1}.")
+        whole_turns = np.abs(self.span - math.tau) < 0.005
+        self.wraps = read_only(whole_turns if angles is None else np.isin(np.arange(self.size), angles))
+        self._angles = np.flatnonzero(self.wraps).tolist()
+
+    def _bounds(self, own: Any, given: Any, what: str) -> Floats:
+        given = given if isinstance(given, tuple) else (given,) * self.size
+        if len(given) != self.size:
+            raise ModelError(f"{what}= has {len(given)} entries, but an observation has {self.size}. Give one each.")
+        return np.array([it if other is None else other for it, other in zip(own.ravel(), given, strict=True)], float)
+
+    def point(self, given: Any) -> Floats:
+        try:
+            numbers = np.asarray(given, float).reshape(self.size)
+        except (TypeError, ValueError):
+            numbers = np.array([np.nan])
+        if not all(abs(number) < _UNBOUNDED for number in numbers.tolist()):
+            raise ModelError(f"the {self.kind} is {given!r}. Give {self.size} finite numbers, as in {self.box}.")
+        point = (numbers - self.low) / self.span
+        for dimension in self._angles:
+            point[dimension] %= 1.0
+        return point  # type: ignore[no-any-return]
+
+    def numbers(self, points: Floats) -> Floats:
+        """In the user's units."""
+        return self.low + points * self.span  # type: ignore[no-any-return]
+
+    def member(self, point: Floats) -> Any:
+        """As the space holds it."""
+        return np.minimum(self.numbers(point), self.high).astype(self.box.dtype).reshape(self.box.shape)

@@ -1,0 +1,123 @@
+"""Kochenderfer and Hayes, Modeling and Planning in Large State and Action Spaces: the Corner World experiment."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdpkit import api as mk
+from mdpkit.display import palette
+from mdpkit.display.page import Figure, Heading, Page, Panels, Table, Verbatim
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FIRST_SEED = 1000  # the agent's constants were chosen on seeds below 100
+TAUGHT, TEST_EPISODES = 2, 20
+CHECKPOINTS = [TAUGHT + more for more in (0, 10, 25, 50, 100, 200)]
+USUAL, POOR = "adaptive partition", "half-random teacher"
+AGENTS = {
+    USUAL: mk.AdaptivePartition(),
+    "no transition splitting": mk.AdaptivePartition(transition_splitting=False),
+    "no failure splitting": mk.AdaptivePartition(failure_splitting=False),
+    "no merging": mk.AdaptivePartition(merging=False),
+    "nearest-neighbour map": mk.AdaptivePartition(map="nearest"),
+    "fixed 10 x 10 grid": mk.AdaptivePartition(bins=10),
+}
+
+
+def study(*, seeds: int = 8) -> Page:
+    world, poor = mk.worlds.CornerWorld(), mk.worlds.CornerWorld(teacher_noise=0.5)
+    taught = partial(mk.Contender, taught_episodes=TAUGHT)
+    contenders = {name: taught(agent, teacher=world.teacher) for name, agent in AGENTS.items()} | {
+        "copying the nearest step": mk.Contender(world.teacher, score=_copying),
+        "the teacher itself": mk.Contender(world.teacher),
+        POOR: taught(AGENTS[USUAL], teacher=poor.teacher),
+        "copying that teacher": mk.Contender(poor.teacher, score=_copying),
+        "that teacher itself": mk.Contender(poor.teacher),
+    }
+    chosen = range(FIRST_SEED, FIRST_SEED + seeds)
+    result = mk.compare(world, contenders, episodes=CHECKPOINTS, seeds=chosen, score=score, minimize=True, threads=1)
+    lesson = partial(mk.learn, world, AGENTS[USUAL], teacher=world.teacher, taught_episodes=TAUGHT, seed=FIRST_SEED)
+    runs = {more: lesson(episodes=TAUGHT + more) for more in (0, 25, 200)}
+    maps = [Figure(_after(more, run), partial(_draw_run, world, run)) for more, run in runs.items()]
+    curves = [
+        Figure(title, partial(_draw_curves, result, figure))
+        for title, figure in (("Steps", "length"), ("Regions", "regions"))
+    ]
+    parts = [
+        "A robot picks a heading five times a second, and is paid 1 at the finish line. A teacher that acts at random "
+        "5% of the time drives it twice. From that it cuts states and headings into regions, models them and plans. "
+        "The best possible is 17 steps.",
+        "The poster gives the size of the world, its speed, noise and timeout, and the teacher's noise. It reports a "
+        "competent plan after two episodes, and no figures. The shape of the track, the discount of 0.98, the agent's "
+        "rules and every figure here are ours.",
+        _table(result, f"After {TAUGHT} taught episodes", CHECKPOINTS[0]),
+        _table(result, "After 200 more", CHECKPOINTS[-1]),
+        Heading("One run"),
+        Panels("Regions, headings and paths", maps, "White lines part the regions. Lighter ones are worth more."),
+        f"Its plan after the {TAUGHT} taught episodes, with headings in radians:",
+        Verbatim(runs[0].rules(["x", "y"])),  # type: ignore[attr-defined]
+        Heading("Over time"),
+        Panels("", curves, f"Means over {seeds} seeds.", columns=1),
+    ]
+    data = {figure: result.curves(figure).to_dict("records") for figure in ("length", "regions")}
+    return Page("Corner World", parts, {"seeds": seeds, "first_seed": FIRST_SEED}, {"curves": data})  # type: ignore[arg-type]
+
+
+def score(at: Any) -> dict[str, float]:
+    tried = mk.simulate(at.world, at.policy, episodes=TEST_EPISODES, seed=at.seed)
+    return {
+        "length": tried.lengths.mean(),
+        "finished": tried.terminated.mean(),
+        "regions": getattr(at.run, "n_regions", 0),
+    }
+
+
+def _copying(at: Any) -> dict[str, float]:
+    """Copy the heading of the nearest taught step that moved, but take a random one after a bump."""
+    steps = mk.simulate(at.world, at.policy, episodes=TAUGHT, seed=at.seed + 1, trajectories=True).trajectories
+    places, headings = np.stack(list(steps.state)), np.stack(list(steps.action))
+    moved, random, last = (
+        (places != np.stack(list(steps.next_state))).any(axis=1),
+        np.random.default_rng(at.seed),
+        np.zeros(2),
+    )
+
+    def copy(place: Any) -> Any:
+        bumped, last[:] = (place == last).all(), place
+        nearest = np.linalg.norm(places[moved] - place, axis=1).argmin()
+        return random.uniform(0, math.tau, 1) if bumped else headings[moved][nearest]
+
+    return score(at._replace(policy=copy))
+
+
+def _table(result: Any, title: str, at: int) -> Table:
+    def row(name: str) -> list[Any]:
+        steps, finished, regions = (result.mean(name, figure, at=at) for figure in ("length", "finished", "regions"))
+        return [name, steps, finished.estimate, regions.estimate or None]
+
+    note = f"Each plan is followed for {TEST_EPISODES} episodes, without exploring. Intervals are 95%, over seeds."
+    formats = {"steps": ".1f", "finished": ".1%", "regions": ".1f"}
+    return Table(title, ["agent", "steps", "finished", "regions"], list(map(row, result.names)), note, formats=formats)
+
+
+def _after(more: int, run: Any) -> str:
+    return f"{f'{more} more episodes' if more else 'Taught twice'}: {run.n_regions} regions"
+
+
+def _draw_run(world: Any, run: Any, ax: Axes) -> None:
+    mk.plot(run, ax, world=world, paths=mk.simulate(world, run, episodes=4, seed=0, trajectories=True), key=False)
+
+
+def _draw_curves(result: Any, figure: str, ax: Axes) -> None:
+    for place, name in enumerate([*AGENTS, POOR]):
+        ax.plot(CHECKPOINTS, result.figures(name, figure).mean(axis=0), label=name, marker=".", **palette.series(place))
+    if figure == "length":
+        ax.axhline(17, color=palette.GREY, linewidth=1, label="best possible")
+        ax.set_ylim(16.5, min(ax.get_ylim()[1], 30))
+    palette.tidy(ax, "episodes", "steps to finish" if figure == "length" else "regions")
+    palette.key(ax)

@@ -1,0 +1,213 @@
+import pickle
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete
+
+import mdpkit as mk
+from mdpkit.formats.archive import container
+from mdpkit.foundations.dispatching import state_of
+
+WORLD = mk.worlds.CornerWorld()
+UNIT = Box(0, 1, (1,))
+
+
+def taught(episodes, agent=None, seed=1, world=WORLD, **more):
+    agent = agent or mk.AdaptivePartition()
+    return mk.learn(world, agent, episodes=episodes, teacher=WORLD.teacher, taught_episodes=2, seed=seed, **more)
+
+
+def same(one, other):
+    """What lies in the unused room of the experience does not count."""
+    ours, theirs = state_of(one.learner), state_of(other.learner)
+    del ours["structures.experience.rows"]
+    return np.array_equal(one.lengths, other.lengths) and all(np.array_equal(ours[key], theirs[key]) for key in ours)
+
+
+class Line(gymnasium.Env):
+    """Ten steps to the right reach the goal. The second observed number is noise."""
+
+    observation_space = Box(0, 1, (2,), np.float64)
+
+    def __init__(self, actions, step=-1.0, goal=0.0):
+        self.action_space, self.pay = actions, (step, goal)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(0, 0.05)
+        return np.array([self.x, self.np_random.random()]), {}
+
+    def step(self, action):
+        self.x = min(max(self.x + 0.1 * (action - 1 if np.ndim(action) == 0 else float(action[0])), 0), 1)
+        return np.array([self.x, self.np_random.random()]), self.pay[self.x >= 1], self.x >= 1, False, {}
+
+
+@pytest.fixture(scope="module")
+def run():
+    return taught(60)
+
+
+@pytest.mark.parametrize("agent", [mk.AdaptivePartition(), mk.AdaptivePartition(map="nearest")], ids=repr)
+def test_two_lessons_are_enough(agent):
+    tried = [mk.simulate(WORLD, taught(2, agent, seed), episodes=10, seed=seed) for seed in range(1, 6)]
+    assert all(each.terminated.all() for each in tried)
+    assert np.mean([each.lengths for each in tried]) < 24
+
+
+def test_it_does_better_than_a_poor_teacher():
+    poor = mk.worlds.CornerWorld(teacher_noise=0.5)
+    run = mk.learn(poor, mk.AdaptivePartition(), episodes=150, teacher=poor.teacher, taught_episodes=2, seed=0)
+    assert mk.simulate(poor, run, episodes=30, seed=0).lengths.mean() < 21
+
+
+@pytest.mark.parametrize("actions", [Discrete(3), Box(-1, 1, (2,))], ids=str)
+@pytest.mark.parametrize(("step", "goal", "discount"), [(-1e4, 0.0, 1.0), (0.0, 1e-6, 0.9), (-1.0, 100.0, 0.99)])
+def test_without_a_teacher_at_any_scale_and_noise_stays_whole(actions, step, goal, discount):
+    env = gymnasium.wrappers.TimeLimit(Line(actions, step, goal), 100)
+    run = mk.learn(env, mk.AdaptivePartition(), episodes=80, discount=discount, seed=0)
+    steps, guessing = (mk.simulate(env, it, episodes=10, seed=0).lengths.mean() for it in (run, "random"))
+    assert steps < (12 if isinstance(actions, Discrete) else 20) < guessing / 3  # in a Box it only nears the best
+    assert run.cuts[0] > 0 == run.cuts[1]
+
+
+def test_angles_wrap():
+    """The teacher pushes one way on an arc that spans the seam, and a whole turn changes nothing."""
+    live = mk.AdaptivePartition().start(Box(-np.pi, np.pi, (1,)), 2, 0.9, seed=0)
+    angles = (np.arange(41) * 0.157 + np.pi) % (2 * np.pi) - np.pi
+    live.begin(angles[:1], action=0)
+    for step, angle in enumerate(angles[1:], 1):
+        live.observe(0.0, [angle], truncated=step == 40, action=int(abs(angle) > 2))
+    assert live.n_regions <= 3
+    assert [live.action([angle]) for angle in (-3.1, -2.5, -1, 0, 1, 2.5, 3.1, 3 + 2 * np.pi)] == [
+        1,
+        1,
+        0,
+        0,
+        0,
+        1,
+        1,
+        1,
+    ]
+    assert "round to" in live.rules()
+
+
+def test_durations_and_costs_by_hand():
+    live = mk.AdaptivePartition().start(UNIT, ["go"], 0.5, seed=0, minimize=True)
+    live.begin([0.0])
+    live.observe(1.0, [0.5], duration=2)
+    live.observe(8.0, [1.0], terminated=True)
+    assert live.value([0.0]) == live.returns[0] == 1 + 0.25 * 8 == mk.solve(live.to_mdp()).start_value
+
+
+def test_the_exported_model_has_the_plan_for_its_optimum():
+    run = taught(2)
+    best = mk.solve(run.to_mdp())
+    assert best.values == pytest.approx(run.values, rel=1e-3)
+    assert best.start_value == pytest.approx(run.returns.mean(), rel=0.1)
+
+
+def test_rules_say_where_each_region_is(run):
+    lines = run.rules(["x", "y"]).splitlines()
+    assert len(lines) == run.n_regions == len(run.to_frame())
+    for x, y in np.random.default_rng(0).uniform(0, 10, (50, 2)):
+        holding = [n for n, line in enumerate(lines) if eval(line[3:].partition(":")[0], {"x": x, "y": y})]
+        assert holding == [run.region([x, y])]
+
+
+def test_each_step_is_kept_in_its_own_region_and_memory_is_bounded():
+    run = taught(60, mk.AdaptivePartition(memory=20, max_regions=6))
+    held = run.learner.structures.experience
+    assert run.n_regions <= 6 and run.remembered < 6 * 20 < run.steps  # noqa: PT018
+    for slot, size in enumerate(held.sizes):
+        assert all(
+            run._slot(row[held.action_column - 2 : held.action_column]) == slot for row in held.rows[slot, :size]
+        )
+
+
+def test_revisions_can_be_turned_off(run):
+    assert taught(60, mk.AdaptivePartition(merging=False)).n_regions > run.n_regions
+    assert taught(60, mk.AdaptivePartition(transition_splitting=False, failure_splitting=False)).n_regions < 6
+    grid = taught(5, mk.AdaptivePartition(bins=5))
+    assert [grid.region([x, y]) for x in (1, 3, 5, 7, 9) for y in (1, 3, 5, 7, 9)] == list(range(25))
+
+
+@pytest.mark.parametrize("world", [WORLD, mk.to_gymnasium(WORLD)], ids=["compiled", "gymnasium"])
+def test_a_saved_run_carries_on_exactly_from_within_an_episode(world, tmp_path):
+    agent = mk.AdaptivePartition(low=[None, 0], action_angles=[0])
+    mk.save(taught(None, agent, world=world, steps=207, discount=0.98), tmp_path / "run.npz")
+    loaded = pickle.loads(pickle.dumps(mk.load(tmp_path / "run.npz")))
+    assert loaded.agent == agent
+    assert same(mk.learn(world, loaded, steps=200), taught(None, agent, world=world, steps=407, discount=0.98))
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("structures.state_map.nodes", 0),
+        ("structures.model.chosen", 99),
+        ("agenda.stale.size", 9999),
+        ("agenda.heads", 999),
+    ],
+)
+def test_a_damaged_file_is_refused(run, tmp_path, path, value):
+    mk.save(run, tmp_path / "run.npz")
+    kind, content = container.read(tmp_path / "run.npz")
+    content["arrays"][path][...] = value
+    container.write(tmp_path / "run.npz", kind, content)
+    with pytest.raises(mk.ModelError, match="damaged"):
+        mk.load(tmp_path / "run.npz")
+
+
+def test_a_log_teaches_as_the_teacher_did():
+    run = taught(2, keep_experience=True)
+    live = mk.AdaptivePartition().start(WORLD.states, WORLD.actions, 0.98, seed=0)
+    with pytest.raises(mk.ModelError, match="row 0 of the log"):
+        live.replay(run.experience.assign(reward=np.nan))
+    assert live.replay(run.experience).rules() == run.rules()
+    assert mk.learn(WORLD, live, episodes=1).episodes == 3
+
+
+def test_act_gets_off_a_wall_and_action_never_changes(run):
+    place = np.array([4.0, 1.0])
+    answers = [float(run.act(place)[0]) for _ in range(4)]
+    assert answers[0] == answers[1] == run.action(place)[0] != answers[2] != answers[3]
+
+
+def test_masks_are_kept_to():
+    live, random = mk.AdaptivePartition().start(UNIT, 3, 0.9, seed=0), np.random.default_rng(0)
+    live.begin([0.5])
+    for _ in range(300):
+        mask = random.permutation([0, 1, 1])
+        assert mask[live.observe(random.normal(), place := random.random(1).round(1), mask=mask)]
+        assert mask[live.act(place, mask)]
+
+
+@pytest.mark.parametrize(
+    ("states", "actions", "message"),
+    [
+        (Box(-np.inf, np.inf, (2,)), 2, r"low=\[...\], high="),
+        (UNIT, Box(0, np.inf, (1,)), "finite bounds"),
+        (Discrete(3), 2, "PrioritizedSweeping"),
+        (UNIT, Dict(a=UNIT), "Box of floats"),
+        (UNIT, 1000, "limit is 256"),
+    ],
+)
+def test_unusable_spaces_say_what_to_pass(states, actions, message):
+    with pytest.raises(mk.ModelError, match=message):
+        mk.AdaptivePartition().start(states, actions, 0.9)
+
+
+def test_bad_input_changes_nothing(run):
+    live = run.live()
+    live.begin([0, 1])
+    for reward, seen in ((0, [1, np.nan]), (0, [1]), (np.inf, [1, 1]), (0, "here")):
+        with pytest.raises(mk.ModelError):
+            live.observe(reward, seen)
+    assert live.steps == run.steps
+
+
+def test_pages_and_plots(run, tmp_path):
+    assert mk.plot(run, world=WORLD).images
+    mk.report(run, tmp_path / "run.html")
+    assert f"{run.n_regions} regions" in (tmp_path / "run.html").read_text()
