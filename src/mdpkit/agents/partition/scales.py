@@ -70,7 +70,7 @@ class Scale:
 
     def numbers(self, points: Floats) -> Floats:
         """In the user's units."""
-        return self.low + points * self.span  # type: ignore[no-any-return]
+        return self.low + points * self.span
 
     def member(self, point: Floats) -> Any:
         """As the space holds it."""
