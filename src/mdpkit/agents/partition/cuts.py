@@ -72,12 +72,12 @@ def _far_side(sample: Sample, size: int, rows: Floats, column: int) -> float:
 
 @generic
 def cut_along_axis(
-    sample: Sample, size: int, rows: Floats, column: int, wraps: Mask, tolls: Floats, blurs: Floats
+    sample: Sample, size: int, rows: Floats, column: int, wraps: Mask, tolls: Floats, blurs: Floats, lasting: float
 ) -> tuple[float, int]:
     """The gain of the best cut, less the toll of its axis, and that axis. The points begin at `column`.
 
     A cut that runs along a path would send half of the next path astray. So a cut is judged also by its gain with
-    each point counted twice, moved by `blurs` either way.
+    each point counted twice, moved by `blurs` either way. At least the share `lasting` of its gain must survive that.
     """
     most, best, best_axis, keys, labels = 0.0, 0.0, 0, sample.keys, sample.order
     for axis in range(len(wraps)):
@@ -98,7 +98,7 @@ def cut_along_axis(
             if gain > 0 and margin > 1e-9:
                 blurred = _gain(sample.entropies, 2 * size, 2 * ones, near + far, ones_near + ones_far) / 2
                 merit = (gain + blurred) / 2 - tolls[axis] + 0.1 * min(margin / blur, 2.0)
-                if merit > most:
+                if merit > most and blurred >= lasting * gain - 1e-9:
                     most, best, best_axis = merit, 0.7 * gain + 0.3 * blurred - tolls[axis], axis
                     sample.test[THRESHOLD], sample.test[ORIGIN] = middle, origin
     return best, best_axis
@@ -106,7 +106,7 @@ def cut_along_axis(
 
 @generic
 def cut_by_prototypes(
-    sample: Sample, size: int, rows: Floats, column: int, wraps: Mask, tolls: Floats, blurs: Floats
+    sample: Sample, size: int, rows: Floats, column: int, wraps: Mask, tolls: Floats, blurs: Floats, lasting: float
 ) -> tuple[float, int]:
     """The same for prototypes, which start at steps of each kind and are drawn to those that they are nearest to."""
     test, width, ones, below, ones_below = sample.test, len(wraps), 0, 0, 0

@@ -31,7 +31,8 @@ def closeness(rows: Floats, row: int, column: int, action: Floats, wraps: Mask, 
 @inline
 def _sure_edge(
     rows: Floats, column: int, action: Floats, wraps: Mask, noise: float, fewest: float, reach: float
-) -> float:
+) -> tuple[float, bool]:
+    """The edge of an action less the doubt about it, and whether it was taken more than once."""
     size, runs, total, squares = 0.0, 0.0, 0.0, 0.0
     for row in range(len(rows)):
         weight = closeness(rows, row, column, action, wraps, reach)
@@ -40,7 +41,7 @@ def _sure_edge(
     size = max(size, fewest)
     variance = max(squares / size - (total / size) ** 2, 0.0)
     doubt = np.sqrt(noise / size + variance / max(runs, 1.0))
-    return float(total / size - doubt * (1 if size > COMPANY else 10))  # what was done once may have been a slip
+    return float(total / size - doubt), size > COMPANY
 
 
 @generic
@@ -54,20 +55,20 @@ def pick_actions(own: Structures, region: int, turn: int) -> None:
     for cell in range(len(cells)):
         if not own.plan.allowed[region, cell]:
             continue
-        action, best, winner, seen = model.actions[region, cell], -np.inf, -1, turn
+        action, best, backed, winner, seen = model.actions[region, cell], -np.inf, False, -1, turn
         stride = (
             int(cells[cell, RUNS]) // (_CHALLENGERS if cell == model.chosen[region] else _CHALLENGERS_IN_RIVALS) + 1
         )
         if maps.nodes[region, descend(maps, region, 0, model.actions[region], cell, 0), PART] == cell:
-            best = _sure_edge(rows, column, action, maps.wraps, noise, _INHERITED, _REACH)
+            best, backed = _sure_edge(rows, column, action, maps.wraps, noise, _INHERITED, _REACH)
         for row in range(len(rows)):
             if rows[row, CELL] == cell:
                 seen += int(rows[row, OPENS])
                 if seen % stride == 0 and (rows[row, OPENS] or rows[row, TAUGHT]):
                     distance = np.sqrt(1.0 - closeness(rows, row, column, action, maps.wraps, 1.0))
                     reach = _REACH if rows[row, TAUGHT] else min(max(0.8 * distance, _REACH), _FARTHEST_REACH)
-                    edge = _sure_edge(rows, column, rows[row, column:], maps.wraps, noise, 1.0, reach)
-                    if edge > best:
-                        best, winner = edge, row
+                    edge, repeated = _sure_edge(rows, column, rows[row, column:], maps.wraps, noise, 1.0, reach)
+                    if edge > best or (rows[row, TAUGHT] and repeated and not backed):  # once may have been a slip
+                        best, backed, winner = edge, repeated, row
         for axis in range(len(action) if winner >= 0 else 0):
             action[axis] = rows[winner, column + axis]

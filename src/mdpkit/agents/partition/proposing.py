@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from mdpkit.agents.partition.agent import AdaptivePartition
 
 _TEACHING, _FAILURE, _TRANSITION = 4.0, 2.0, 1.0  # a split's priority is its gain times this
-_TAUGHT_REACH, _SAME_ACTION = 0.08, 0.1  # of an action's range
+_TAUGHT_REACH, _SAME_ACTION = 0.08, 0.15  # of an action's range
 _NEW_AXIS_TOLL, _SUSPECT_AXIS_TOLL = 1.0, 8.0  # nats
-_USUAL_REGIONS = 40
+_USUAL_REGIONS = 52
 # What is merged must stay whole at this share of the thresholds, and must have been left alone while this share of its
 # steps came in. Without both, the same regions would be split and merged for ever.
-_EASE, _SETTLED = 0.9, 0.15
+_EASE, _SETTLED = 0.95, 0.06
 
 
 class Split(NamedTuple):
@@ -54,7 +54,7 @@ class Proposer:
         self._by_failure = labels.by_failure.compiled(sample, rows, 0)
         self._by_value = labels.by_value.compiled(sample, rows, 0, 0, 0.0, 0.0)
         self._by_teaching = labels.by_teaching.compiled(sample, rows, 0, own.action_maps.wraps, 0.0)
-        searched = sample, 0, rows, 0, own.state_map.wraps, *self._action_terms
+        searched = sample, 0, rows, 0, own.state_map.wraps, *self._action_terms, 0.0
         self._cut_actions = cuts.cut_along_axis.compiled(*searched)
         self._cut_states = cuts.cut_by_prototypes.compiled(*searched) if agent.map == "nearest" else self._cut_actions
 
@@ -79,10 +79,12 @@ class Proposer:
             return None
         own, sample = self._own, self._sample
         if cell is None:
-            gain, axis = self._cut_states(sample, size, rows, STATE, own.state_map.wraps, *self._state_terms())
+            # A wall or a change of action can be sharp, but a sliver of higher value, thinner than a step, is luck.
+            lasting = 0.15 if weight == _TRANSITION else 0.0
+            gain, axis = self._cut_states(sample, size, rows, STATE, own.state_map.wraps, *self._state_terms(), lasting)
         else:
             column, wraps = own.experience.action_column, own.action_maps.wraps
-            gain, axis = self._cut_actions(sample, size, rows, column, wraps, *self._action_terms)
+            gain, axis = self._cut_actions(sample, size, rows, column, wraps, *self._action_terms, 0.0)
         enough = gain > ease * (1 + 0.5 * np.log(size))
         return Split(weight * gain, Cut(axis, sample.test.copy()), cell) if enough else None
 
