@@ -190,3 +190,12 @@ def test_a_bad_policy_is_explained(policy, message):
 def test_an_unavailable_action_is_refused():
     with pytest.raises(mk.ModelError, match="action 3 in state 1, where it is not available"):
         mk.evaluate(textbook.gambler(10), lambda _: 3)
+
+
+def test_words_from_other_libraries():
+    forest = mk.worlds.forest()
+    assert mk.solve(forest, "mpi").method == "modified policy iteration"
+    with pytest.raises(mk.ModelError, match=r"no option gamma=.*replace\(discount="):
+        mk.solve(forest, gamma=0.9)
+    with pytest.raises(mk.ModelError, match="tolerance="):
+        mk.evaluate(forest, "random", epsilon=0.01)

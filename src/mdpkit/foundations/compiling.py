@@ -88,7 +88,7 @@ def _entries(argument: object) -> int:
 class kernel(Generic[P, R]):
     """Decorates a function of arrays, numbers and named tuples of them. Only Python may call it."""
 
-    _in_earnest = False  # once one is compiled, another left in the interpreter would soon be the slowest part
+    _spent_by_all = 0.0  # in the interpreter; inf once there has been a job too large for it
 
     def __init__(self, function: Callable[P, R]) -> None:
         update_wrapper(self, function)
@@ -116,8 +116,12 @@ class kernel(Generic[P, R]):
     def _runner(self, work: int) -> Callable[..., R]:
         if self._compiled is None:
             loads_at_once = "numba" in sys.modules and self._cached
-            patience = PATIENCE / 500 if kernel._in_earnest else PATIENCE
-            if not loads_at_once and self._spent + work * _SECONDS_PER_ENTRY < patience:
+            expected = work * _SECONDS_PER_ENTRY
+            if expected >= PATIENCE:
+                kernel._spent_by_all = np.inf
+            # In serious use, any kernel that is left in the interpreter would be the slowest part.
+            patience = PATIENCE if kernel._spent_by_all < 12 * PATIENCE else PATIENCE / 500
+            if not loads_at_once and self._spent + expected < patience:
                 return self._interpret
             self._compile()
         return self._compiled  # type: ignore[no-any-return]
@@ -126,7 +130,9 @@ class kernel(Generic[P, R]):
         began = time.perf_counter()
         with np.errstate(all="ignore"):
             result = self._function(*args)  # type: ignore[call-arg]
-        self._spent += time.perf_counter() - began
+        seconds = time.perf_counter() - began
+        self._spent += seconds
+        kernel._spent_by_all += seconds
         return result
 
     @cached_property
@@ -150,4 +156,4 @@ class kernel(Generic[P, R]):
             dispatcher = self._dispatcher
         if not self._cached:
             progress.say("Compiling the fast path. This happens once.")
-        self._compiled, kernel._in_earnest = dispatcher, True
+        self._compiled = dispatcher

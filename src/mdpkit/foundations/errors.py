@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import wraps
 from itertools import islice
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _MOST_COMPARED = 20_000
 
@@ -43,6 +47,22 @@ def listing(names: Iterable[object], most: int = 6) -> str:
     """The first few names, quoted."""
     shown = [repr(name) for name in islice(names, most + 1)]
     return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def redirecting(**advice: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Answer the keywords that users bring from other libraries with what to do here."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @wraps(function)
+        def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+            for key in kwargs:
+                if key in advice:
+                    raise ModelError(f"{function.__name__} has no option {key}=. {advice[key]}")
+            return function(*args, **kwargs)
+
+        return checked
+
+    return decorate
 
 
 def check_count(count: object, what: str, least: int = 0) -> None:

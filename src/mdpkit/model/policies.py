@@ -68,6 +68,8 @@ def probabilities_of(mdp: MDP, policy: Policy) -> Floats | None:
 def _allowed(mdp: MDP) -> Mask:
     """The available choices, and all of them in a state where each is ruin."""
     available = np.isfinite(mdp.store.reward)
+    if available.all():
+        return available
     state = mdp.store.state
     return np.where(np.bincount(state, available)[state] == 0, True, available)
 

@@ -95,7 +95,7 @@ class Evaluator:
         self._ways.insert(0, ways.PATIENT)
 
     def __call__(self, problem: Problem, policy: Marks, values: Floats, goal: float, most: int) -> Floats:
-        """Values for `policy`, from the guess `values`, toward a gap of `goal`. While waiting, `most` sweeps."""
+        """Values for `policy` with a gap of `goal`, or what `most` sweeps give while waiting. `values` is used up."""
         way = self._ways[0]
         if way.drop == 0 and not (self.waiting or self.defeats):
             chain = follow(problem, policy)
@@ -165,7 +165,7 @@ def _by_sweeps(
     problem: Problem, chain: Chain, values: Floats, goal: float, most: int, in_place: bool
 ) -> tuple[Floats, list[float]]:
     """Sweep until the goal is met, `most` times or, if that is 0, until they crawl. Also returns each sweep's gap."""
-    values, spare, gaps = values.copy(), np.empty_like(values), list[float]()
+    spare, gaps = np.empty_like(values), list[float]()
     stride = 5 if len(values) * problem.mean_row < 3000 and not in_place else 1  # a call costs more than such a sweep
     while True:
         if in_place:

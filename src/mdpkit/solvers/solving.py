@@ -12,7 +12,7 @@ import numpy as np
 
 from mdpkit.foundations import threads as pool
 from mdpkit.foundations.arrays import EPSILON, Floats, floats
-from mdpkit.foundations.errors import ModelError, NotConverged, check_count, check_positive, suggest
+from mdpkit.foundations.errors import ModelError, NotConverged, check_count, check_positive, redirecting, suggest
 from mdpkit.model.labels import by_state
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import Policy, actions_of, as_policy, probabilities_of
@@ -43,9 +43,16 @@ METHODS: dict[str, type[Method]] = {
     "modified-policy-iteration": ModifiedPolicyIteration,
     "linear-program": LinearProgram,
 }
+_SHORT = {"vi": ValueIteration, "pi": PolicyIteration, "mpi": ModifiedPolicyIteration, "lp": LinearProgram}
+_migrating = redirecting(
+    **dict.fromkeys(("discount", "gamma", "beta"), "It belongs to the model: give mdp.replace(discount=...)."),
+    **dict.fromkeys(("epsilon", "tol"), "Give tolerance=, the greatest error allowed in any value."),
+    max_iter="In solve, give max_iterations=.",
+)
 _analyses: WeakKeyDictionary[Solution, Analysis] = WeakKeyDictionary()  # for when one is given as `initial`
 
 
+@_migrating
 def solve(
     mdp: MDP | Sequence[MDP],
     method: Method | str | None = None,
@@ -95,6 +102,7 @@ def solve(
     return _worded(mdp, answer, Policy(answer.verdict.proof.policy), method.name, tolerance)
 
 
+@_migrating
 def evaluate(
     mdp: MDP | Sequence[MDP],
     policy: Any,
@@ -175,8 +183,8 @@ def _question(
 
 
 def _as_method(method: object) -> Method:
-    if isinstance(method, str) and method.lower().replace("_", "-") in METHODS:
-        method = METHODS[method.lower().replace("_", "-")]
+    if isinstance(method, str):
+        method = (METHODS | _SHORT).get(method.lower().replace("_", "-"), method)
     if isinstance(method, type) and method in METHODS.values():
         method = method()
     if method is not None and not isinstance(method, Method):

@@ -37,7 +37,7 @@ class Way(NamedTuple):
     def budget(self, problem: Problem, leak: float) -> Budget:
         assert self.drop is not None
         outcomes = problem.n_states * problem.mean_row
-        entries = int(min(self.fill * (outcomes + 20_000), 3 * outcomes + 2e8))
+        entries = int(min(self.fill * (outcomes + 20_000), 3 * outcomes + 2e8, problem.n_states**2 + 1))
         slack = self.effort * max(20_000 - outcomes / 10, 4000)
         saved = slack + self.effort * problem.n_states / 8 if self.effort < 100 else np.inf  # a cheap try fails early
         return Budget(self.drop, entries, float(self.effort), float(slack), saved, leak)
