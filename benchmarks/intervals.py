@@ -1,6 +1,6 @@
 """How often the intervals of `confidence` hold the truth. The table is in docs/logs.md.
 
-python -m benchmarks.coverage [--logs 100] [--resamples 200] [--only NAME]
+python -m benchmarks.intervals [--logs 100] [--resamples 200] [--only NAME]
 """
 
 import argparse
