@@ -41,7 +41,8 @@ def readers_files(tmp_path, monkeypatch):
     Path("maze.txt").write_text("S..#\n.#..\n...G\n")
     Image.new("L", (20, 30), 254).save("warehouse.pgm")
     Path("warehouse.yaml").write_text(
-        "image: warehouse.pgm\nresolution: 0.5\norigin: [-2, -1, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.2\n"
+        "image: warehouse.pgm\nresolution: 0.5\norigin: [-2, -1, 0]\nnegate: 0\n"
+        "occupied_thresh: 0.65\nfree_thresh: 0.2\n"
     )
     visits = ["patient,date,state,action,reward,terminated"]
     for patient in range(12):

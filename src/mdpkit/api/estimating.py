@@ -27,6 +27,8 @@ def estimate(
     log: Any,
     *,
     min_count: int = 1,
+    state: Hashable | None = None,
+    action: Hashable | None = None,
     episode: Hashable | None = None,
     time: Hashable | None = None,
     columns: Mapping[str, Hashable] | None = None,
@@ -34,6 +36,7 @@ def estimate(
     prior: float = 0.0,
     earlier: MDP | None = None,
     time_format: str | None = None,
+    skip_missing: bool = False,
     sheet: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -41,10 +44,12 @@ def estimate(
 ) -> MDP:
     """Estimate a model from a log with a row for each step: a path, a data frame, or a run that kept its experience.
 
-    The columns are state, action, reward (or cost), next state and, optionally, terminated. With `episode` and `time`,
-    which name columns, the next state may be left out. `reward(state, action, next_state)` serves a log without one.
+    The columns are state, action, reward (or cost), next state and, optionally, terminated. `state`, `action`,
+    `reward`, `episode` and `time` name your own; with the last two, the next state may be left out.
+    `reward(state, action, next_state)` serves a log without rewards.
     An action needs `min_count` steps in a state. `prior` is a count that every next state starts with. `earlier` is an
-    estimated model whose counts are added. See `mdp.coverage` for what was left out, and `confidence` for intervals.
+    estimated model whose counts are added. `skip_missing` leaves out the steps that need an empty or `NA` cell.
+    See `mdp.coverage` for what was left out, and `confidence` for intervals.
 
     >>> log = {"state": ["new", "new", "worn"], "action": "run", "cost": [1, 1, 5], "next": ["new", "worn", "new"]}
     >>> estimate(log, discount=0.9)
@@ -54,8 +59,9 @@ def estimate(
     if not (reward is None or callable(reward) or isinstance(reward, str)):
         raise ModelError(f"reward= must be a function of the state, action and next state, not {reward!r:.60}.")
     run = log if hasattr(type(log), "experience") else None
-    wanted = log_columns(columns, episode=episode, time=time, reward=reward)
-    by_position = run is not None and not (reward or columns or episode or time)  # much quicker than naming each step
+    wanted = log_columns(columns, state=state, action=action, episode=episode, time=time, reward=reward)
+    named = reward or columns or state or action or episode or time
+    by_position = run is not None and not named  # much quicker than naming each step
     steps = log if run is None else _numbered(run) if by_position else run.experience
     table = _table(steps, wanted, sheet=sheet, decimal=decimal, encoding=encoding)
     defaults: Settings = {"minimize": "cost" in table}
@@ -66,7 +72,7 @@ def estimate(
     settings = with_defaults(settings, defaults)
     valued = terminal if isinstance(terminal := settings.get("terminal"), Mapping) else ()
     by_time = time is not None or "time" in (columns or {})
-    counts = counts_of(table, reward if callable(reward) else None, by_time, time_format, valued)
+    counts = counts_of(table, reward if callable(reward) else None, by_time, time_format, valued, skip_missing)
     del table
     if run is not None and by_position:
         states, actions = (

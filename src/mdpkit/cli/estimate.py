@@ -7,7 +7,18 @@ from typing import Annotated, Any
 
 from mdpkit.cli import output, questions, sources
 from mdpkit.cli.declaring import given
-from mdpkit.cli.options import Average, Json, ModelOptions, Report, TableOptions, Target, argument, option, showing
+from mdpkit.cli.options import (
+    Average,
+    Horizon,
+    Json,
+    ModelOptions,
+    Report,
+    TableOptions,
+    Target,
+    argument,
+    option,
+    showing,
+)
 from mdpkit.foundations.errors import ModelError
 
 _log, _sure = partial(option, "Log"), partial(option, "Intervals")
@@ -15,10 +26,15 @@ _log, _sure = partial(option, "Log"), partial(option, "Intervals")
 
 @dataclass(frozen=True)
 class LogOptions:
+    state: Annotated[str | None, _log("HEADER", "The column of states.")] = None
+    action: Annotated[str | None, _log("HEADER", "The column of actions.")] = None
     episode: Annotated[str | None, _log("HEADER", "The column that says which rows belong together.")] = None
     time: Annotated[str | None, _log("HEADER", "The column that puts them in order.")] = None
     time_format: Annotated[str | None, _log("FORM", "Such as %d/%m/%Y, if dates could be read two ways.")] = None
     reward: Annotated[str | None, _log("HEADER", "The column of rewards.")] = None
+    skip_missing: Annotated[
+        bool | None, _log(None, "Leave out the steps that need an empty or NA cell.", "--skip-missing")
+    ] = None
     min_count: Annotated[int | None, _log("N", "The steps that an action needs in a state. Default: 1.")] = None
     prior: Annotated[float | None, _log("X", "A count that every next state starts with.")] = None
 
@@ -42,6 +58,7 @@ def estimate(
     intervals: IntervalOptions,
     target: Target,
     average: Average = False,
+    horizon: Horizon = None,
     model: ModelOptions,
     table: TableOptions,
 ) -> None:
@@ -56,6 +73,8 @@ def estimate(
         raise ModelError("give --terminal or --no-terminal, not both.")
     if intervals.resamples == 0 and len(given(intervals)) > 1:
         raise ModelError("with --resamples 0 there are no intervals. Leave out --level and --seed.")
+    if horizon is not None and intervals.resamples != 0:
+        raise ModelError("there are no intervals for a horizon. Add --resamples 0.")
     options = given(columns) | sources.table_options(table)
     files.check_effect(Path(log), options)
     if earlier is not None:
@@ -73,7 +92,7 @@ def estimate(
     names = partial(_states, Path(log).expanduser(), columns, table)
     mdp = questions.aimed(lambda settings: sources.with_settings(build, settings, names), model, target)
     sure = None if intervals.resamples == 0 else api.confidence(mdp, average=average, **given(intervals))
-    best = api.solve(mdp, average=average) if sure is None else sure.solution
+    best = api.solve(mdp, average=average, horizon=horizon) if sure is None else sure.solution
     output.save(best, out, estimates.wins(sure))
     notes = [*summary.model_notes(mdp), *summary.solution_notes(best), *estimates.caveats(sure)]
     if json:
@@ -92,9 +111,8 @@ def _states(path: Path, columns: LogOptions, options: TableOptions) -> Any:
     from mdpkit.model.logs import log_columns
 
     reading = sources.table_options(options)
-    wanted = log_columns(
-        reading.pop("columns", None), episode=columns.episode, time=columns.time, reward=columns.reward
-    )
+    headers = {role: getattr(columns, role) for role in ("state", "action", "episode", "time", "reward")}
+    wanted = log_columns(reading.pop("columns", None), **headers)
     with files.accessing(path, "read"):
         table = read_table(path, wanted, **reading)
     return table.names("state", *(role for role in ("state", "next_state") if role in table))[0]

@@ -46,11 +46,12 @@ class Table:
     def refuse(self, role: str, row: int, fault: str) -> NoReturn:
         raise ModelError(f"{self.place(int(row))}: the cell under {self.header[role]!r} {fault}")
 
-    def require(self, role: str, excused: Mask | None = None) -> None:
+    def require(self, role: str, excused: Mask | None = None, mend: str = "") -> None:
         """Refuse an empty cell, except in the rows that are `excused`."""
         blank = self.blank(role)
         for row in np.flatnonzero(blank if excused is None else blank & ~excused)[:1]:
-            self.refuse(role, row, f"is empty or NaN. Give every row its {role.replace('_', ' ')}, or delete the row.")
+            mend = mend or f"Give every row its {role.replace('_', ' ')}, or delete the row."
+            self.refuse(role, row, f"is empty or NaN. {mend}")
 
     def names(self, kind: str, *roles: str) -> tuple[Names, list[Indices]]:
         """The names that these columns share, and each cell's position among them. An empty cell gets 0."""

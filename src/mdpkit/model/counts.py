@@ -54,6 +54,7 @@ class Counts:
     steps: Steps
     starts: Starts
     marks_ends: bool  # whether the log says which steps ended an episode
+    incomplete: int = 0  # rows that were left out for lack of a cell
 
     @cached_property
     def totals(self) -> tuple[Floats, Floats]:
@@ -125,4 +126,5 @@ def joined(parts: list[Counts], states: Names, actions: Names) -> Counts:
     taken = Steps._make(map(np.concatenate, zip(*steps, strict=True)))
     begun = Starts._make(map(np.concatenate, zip(*starts, strict=True)))
     marks_ends = all(part.marks_ends for part in parts)
-    return Counts(states, actions, seen, taken._replace(outcome=which[taken.outcome]), begun, marks_ends)
+    incomplete = sum(part.incomplete for part in parts)
+    return Counts(states, actions, seen, taken._replace(outcome=which[taken.outcome]), begun, marks_ends, incomplete)

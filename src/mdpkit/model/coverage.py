@@ -22,6 +22,7 @@ class Coverage:
     """Each step is used, or left out for the first of four reasons that fits. Print it for a summary."""
 
     episodes: int
+    incomplete: int  # rows that lack a cell, and so are not among the steps
     steps: int
     used: int
     from_terminal: int  # taken in a state that was declared terminal
@@ -52,11 +53,13 @@ class Coverage:
         """A sentence for each reason that steps were left out."""
         reasons = {
             "start in a terminal state": self.from_terminal,
-            "are the last of an episode that did not end": self.censored,
+            "are censored, with no next state seen": self.censored,
             "lead to an unknown state": self.into_unknown,
             f"have an action with under min_count={self.evidence.min_count} usable steps": self.below_min_count,
         }
         lines = [f"Steps left out because they {reason}: {count:,}." for reason, count in reasons.items() if count]
+        if self.incomplete:
+            lines.insert(0, f"Rows left out because they lack a cell: {self.incomplete:,}.")
         if self.unknown:
             lines.append(f"Unknown states, with no usable step out ({len(self.unknown):,}): {listing(self.unknown)}.")
         return lines
@@ -89,6 +92,7 @@ def coverage_of(evidence: Evidence) -> Coverage:
     live, by_pair = known & ~evidence.terminal, _used(evidence)
     return Coverage(
         episodes=counts.n_episodes,
+        incomplete=counts.incomplete,
         steps=len(counts.steps.outcome),
         used=int(by_pair.sum()),
         from_terminal=lost[0],

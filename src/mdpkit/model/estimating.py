@@ -17,6 +17,7 @@ from mdpkit.model.assembly import Draft, assemble
 from mdpkit.model.counts import Counts
 from mdpkit.model.coverage import coverage_of
 from mdpkit.model.evidence import Evidence, filled
+from mdpkit.model.gaps import MISSING
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.settings import Settings, state_mask, terminal_states
@@ -62,6 +63,7 @@ def estimated(counts: Counts, min_count: int, prior: float, settings: Settings) 
     if mdp.store.duration is not None:
         notes.append("The log has durations, so what follows a step is discounted by discount ** duration.")
     notes += [*_slips(coverage.unknown, states), *_twins(counts.states), *_twins(counts.actions)]
+    notes += [*_placeholders(counts.states), *_placeholders(counts.actions)]
     return dataclasses.replace(mdp, evidence=evidence, notes=tuple(notes))
 
 
@@ -85,6 +87,15 @@ def _slips(unknown: tuple[Any, ...], states: Names) -> list[str]:
     words = [name for name in unknown[:5] if isinstance(name, str) and name not in states]
     matches = ((name, nearest(name, states[:2000])) for name in words)
     return [f"Is the unknown state {name!r} a slip for {match!r}?" for name, match in matches if match is not None]
+
+
+def _placeholders(names: Names) -> list[str]:
+    """`NA` may be a name, as of North America, but R writes it for an empty cell."""
+    for name in (name for name in MISSING if isinstance(names[0], str) and name in names):
+        note = f"{name!r} counts as one of the log's {names.kind}s. If it marks a missing one, give skip_missing=True."
+        warnings.warn(note, stacklevel=4)
+        return [note]
+    return []
 
 
 def _twins(names: Names) -> list[str]:

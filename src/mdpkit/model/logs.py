@@ -13,6 +13,7 @@ from mdpkit.foundations.arrays import Floats, Indices, Mask, floats, indices
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.columns import Table
 from mdpkit.model.counts import Counts, Outcomes, Starts, Steps, distinct
+from mdpkit.model.gaps import first_seen, incomplete, without_placeholders
 from mdpkit.model.grouping import permuted, stable_order
 from mdpkit.model.headers import Wanted
 from mdpkit.model.names import Names
@@ -30,16 +31,21 @@ def log_columns(columns: Mapping[str, Hashable] | None, **named: Hashable | None
 
 
 def counts_of(
-    table: Table, reward: Callable[..., float] | None, by_time: bool, time_format: str | None, valued: Any
+    table: Table, reward: Callable[..., float] | None, by_time: bool, time_format: str | None, valued: Any, skip: bool
 ) -> Counts:
-    """Count a log. `by_time` sorts even one that has no episodes, and `valued` holds the states with given values."""
+    """Count a log. `by_time` sorts even one that has no episodes, and `valued` holds the states with given values.
+
+    With `skip`, a row that lacks a cell is no step, but it keeps its place between its neighbours.
+    """
     _check_columns(table, reward)
-    table.require("state")
+    table = without_placeholders(table) if skip else table
     n, paired = len(table.frame), "next_state" not in table
     states, (state, *after) = table.names("state", "state", *(() if paired else ("next_state",)))
     actions, (action,) = table.names("action", "action")
     ended, stopped = _endings(table)
     idle, unseen = table.blank("action"), np.uint32(len(states))
+    if (unplaced := table.blank("state")).any():
+        state = np.where(unplaced, unseen, state)
     successor = np.full(n, unseen) if paired else after[0]
     if not paired and (blank := table.blank("next_state")).any():
         successor = np.where(blank, unseen, successor)
@@ -62,35 +68,44 @@ def counts_of(
         marks[at if order is None else order[at]] = True
     if paired:
         successor[this] = np.where(linked, ordered(state)[1:], unseen)
-    else:
-        table.require("next_state", excused=last)
     if episode is None:
         episode = np.zeros(n, np.uint32)
         episode[following] = np.cumsum(~linked, dtype=np.uint32)
 
-    rows = Outcomes(state, action, successor, ended, _durations(table, last & ~ended & (successor == unseen) | idle))
-    paid = np.zeros(n) if reward else _finite(table, _payoff(table), (successor == unseen) & ~ended | idle)
+    paid = np.zeros(n) if reward else _finite(table, _payoff(table))
+    open_ended = successor == unseen
+    closing, unpaid = idle & last & open_ended, open_ended & ~ended | idle  # a closing row only shows the last state
+    if skip:  # but one that is paid, in a state where others act, is a step whose action went unrecorded
+        closing &= (paid == 0) | ~np.isin(state, state[~idle])
+    excused = {"state": np.zeros(n, bool), "next_state": last, "action": closing, _payoff(table): unpaid}
+    lacking = incomplete(table, excused | {"duration": unpaid}, skip)
+    rows = Outcomes(state, action, successor, ended, _durations(table))
     starts = Starts(state[opens], episode[opens])
-    if idle.any():  # such a row only shows where its episode got to
-        table.require("action", excused=last & (successor == unseen))
-        if idle.all():
-            raise ModelError(f"{table.place(0)}: no row has an action. Give a row for each step.")
-        for row in np.flatnonzero(idle & (paid != 0)):
+    if unplaced.any():
+        seen = ordered(np.arange(n))[~ordered(unplaced)]
+        stretch = np.cumsum(ordered(opens))[~ordered(unplaced)]
+        starts, episode = first_seen(state, episode, seen, np.diff(stretch, prepend=0) > 0)
+    if not (acted := ~(idle | lacking)).all():
+        if not acted.any():
+            fault = "has an action" if idle.all() else "is complete"
+            raise ModelError(f"{table.place(0)}: no row {fault}. Give a row for each step.")
+        for row in np.flatnonzero(closing & ~unplaced & (paid != 0)):
             if states[state[row]] not in valued:
                 table.refuse(_payoff(table), int(row), _unpaid(states[state[row]], paid[row]))
-        ended[this] |= linked & (idle & ended)[following]
-        rows, paid, episode = rows.at(~idle), paid[~idle], episode[~idle]
+        ended[this] |= linked & (closing & ended)[following]
+        rows, paid, episode = rows.at(acted), paid[acted], episode[acted]
     outcomes, which = distinct(rows, len(states), len(actions))
     if reward:
         paid = _called(reward, outcomes, states, actions)[which]
-    steps = Steps(which, paid, episode, ~idle)
-    return Counts(states, actions, outcomes, steps, starts, marks_ends="terminated" in table)
+    steps = Steps(which, paid, episode, acted)
+    return Counts(states, actions, outcomes, steps, starts, "terminated" in table, int(lacking.sum()))
 
 
 def _unpaid(state: Any, reward: float) -> str:
     return (
         f"is {reward:g}, but the row has no action, so it would never be paid. Move it to the step that earned it, "
-        f"or give it as the state's value: terminal={{{state!r}: {reward:g}}}."
+        f"or give it as the state's value: terminal={{{state!r}: {reward:g}}}. "
+        "If the action is only missing, give skip_missing=True."
     )
 
 
@@ -127,7 +142,7 @@ def _endings(table: Table) -> tuple[Mask, Mask]:
 def _episodes(table: Table) -> Indices | None:
     if "episode" not in table:
         return None
-    table.require("episode")
+    table.require("episode", mend="Fill it in, or delete the whole episode: without the row, two steps would join.")
     return table.names("episode", "episode")[1][0]
 
 
@@ -169,22 +184,21 @@ def _sorted(episode: Indices, time: NDArray[Any]) -> NDArray[np.intp]:
     return permuted(by_time, stable_order(permuted(episode, by_time)))
 
 
-def _finite(table: Table, role: str, excused: Mask) -> Floats:
-    """A column of numbers. In the rows that are `excused`, an empty cell is 0."""
+def _finite(table: Table, role: str) -> Floats:
+    """A column of numbers, in which an empty cell is 0."""
     numbers = table.numbers(role)
     if np.isfinite(numbers).all():
         return numbers.copy()
-    table.require(role, excused)
-    numbers = np.where(excused & np.isnan(numbers), 0.0, numbers)
+    numbers = np.where(table.blank(role), 0.0, numbers)
     for row in np.flatnonzero(~np.isfinite(numbers))[:1]:
         table.refuse(role, row, f"is {numbers[row]}. Give a finite number.")
     return numbers
 
 
-def _durations(table: Table, excused: Mask) -> Floats | None:
+def _durations(table: Table) -> Floats | None:
     if "duration" not in table:
         return None
-    duration = _finite(table, "duration", excused)
+    duration = _finite(table, "duration")
     for row in np.flatnonzero(duration < 0)[:1]:
         table.refuse("duration", row, f"is {duration[row]:g}. Give a time of 0 or more.")
     return duration

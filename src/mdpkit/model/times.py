@@ -31,7 +31,7 @@ def readings(table: Table, time_format: str | None) -> dict[str, NDArray[Any]]:
     """Numbers in the order of the time column, for each way that all of it can be read, such as "day first"."""
     import pandas as pd
 
-    table.require("time")
+    table.require("time", mend="Fill it in, if only roughly: without the row, two steps would count as one.")
     column = table["time"]
     if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
         return {"": column.cat.codes.to_numpy()}

@@ -21,6 +21,7 @@ def encode(evidence: Evidence) -> dict[str, Any]:
         "steps": counts.steps._asdict(),
         "starts": counts.starts._asdict(),
         "marks_ends": counts.marks_ends,
+        "incomplete": counts.incomplete,
         "terminal": evidence.terminal,
         "min_count": evidence.min_count,
         "prior": evidence.prior,
@@ -39,7 +40,9 @@ def decode(record: Record, states: Names, actions: Names, store: Store) -> Evide
     min_count, prior = record.value("min_count", int), record.value("prior", float)
     record.require(1 <= min_count < 2**63, "min_count", "is out of range")
     record.require(0 <= prior < np.inf, "prior", "is negative or not finite")
-    counts = Counts(logged, actions, outcomes, steps, starts, record.value("marks_ends", bool))
+    incomplete = record.value("incomplete", int)
+    record.require(0 <= incomplete <= len(steps.acted), "incomplete", "is out of range")
+    counts = Counts(logged, actions, outcomes, steps, starts, record.value("marks_ends", bool), incomplete)
     evidence = Evidence(counts, terminal, min_count, prior)
     present = [logged[at] for at in np.flatnonzero(evidence.present).tolist()]
     record.require(states == present, "states", "are not those of the model")

@@ -1,0 +1,48 @@
+"""Rows of a log that lack a cell. They are left out in place: deleting one would join the rows on either side."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.foundations.arrays import Indices, Mask, indices
+from mdpkit.foundations.errors import ModelError
+from mdpkit.model.columns import Table
+from mdpkit.model.counts import Starts
+
+MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL")  # as R, Excel, pandas and SQL write an empty cell
+
+
+def without_placeholders(table: Table) -> Table:
+    """The table with `NA` and the like as empty cells."""
+    frame = table.frame.copy(deep=False)
+    for role in ("state", "action", "next_state"):
+        if role in table and (missing := table[role].isin(MISSING)).any():
+            frame[table.header[role]] = table[role].mask(missing)
+    return dataclasses.replace(table, frame=frame)
+
+
+def incomplete(table: Table, excused: dict[str, Mask], skip: bool) -> Mask:
+    """The rows with an empty cell that is not `excused` for its role. Unless `skip`, there must be none."""
+    lacking = np.zeros(len(table.frame), bool)
+    for role in filter(table.__contains__, excused):
+        if (blank := table.blank(role)).any():
+            lacking |= blank & ~excused[role]
+            for row in [] if skip else np.flatnonzero(lacking)[:1]:
+                mend = "Fill it in, or give skip_missing=True to leave out the steps that need such a cell."
+                table.refuse(role, row, f"is empty or NaN. {mend}")
+    return lacking
+
+
+def first_seen(state: Indices, episode: Indices, seen: NDArray[np.intp], opens: Mask) -> tuple[Starts, Indices]:
+    """Each episode's first state that was seen, and the episodes numbered without those that have none.
+
+    `seen` holds the rows that have a state, and `opens` says of each whether it is the first such of its episode.
+    """
+    if not len(seen):
+        raise ModelError("no row of the log has a state. Is the right column named?")
+    rows = seen[opens]
+    number = indices(np.searchsorted(np.unique(episode[rows]), episode))
+    return Starts(state[rows], number[rows]), number
