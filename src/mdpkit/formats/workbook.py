@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Font
+from openpyxl.utils import get_column_letter
 
 from mdpkit.formats.delimited import MOST_TITLE_LINES, find_header
 from mdpkit.formats.spelling import FORMULA, literal
@@ -111,7 +113,12 @@ def write_workbook(columns: Mapping[str, Any], path: Path) -> None:
             raise ModelError(f"cannot write {path}: a name is too long for a cell. Use .csv, .parquet or .npz.")
     with replacing(path) as file:
         sheet.freeze_panes = "A2"
-        sheet.append(list(columns))
+        headers = [WriteOnlyCell(sheet, header) for header in columns]
+        for at, (header, column) in enumerate(zip(headers, columns.values(), strict=True), 1):
+            header.font = Font(bold=True)
+            texts = [header.value, *([] if isinstance(column, np.ndarray) else column.texts)]
+            sheet.column_dimensions[get_column_letter(at)].width = min(max(11, *map(len, texts)), 60) + 2
+        sheet.append(headers)
         for row in zip(*map(cells, columns.values()), strict=True):
             sheet.append(row)
         content = io.BytesIO()  # a zip is written with seeks, which a gzipped file does not allow

@@ -43,6 +43,10 @@ def _usual_role(header: object) -> str | None:
     return _ROLES.get(_squeezed(_PRIME.sub("prime", _ASIDE.sub("", text))))
 
 
+def _either(role: str) -> str:
+    return "reward or cost" if role == "reward" else role
+
+
 @dataclass(frozen=True)
 class Wanted:
     """The roles that a table must and may have, and the user's own headers for any of them.
@@ -95,14 +99,17 @@ class Wanted:
     def find(self, headers: Sequence[Any], place: str) -> dict[str, int]:
         """The position of each role that is present. `place` says where the headers are."""
         found = self.candidates(headers)
-        shown = listing((header[:40] if isinstance(header, str) else header for header in headers), 12)
+        shown = listing((header[:40] if isinstance(header, str) else header for header in headers if header != ""), 12)
         for role in self.missing(found):
             if role in self._given:
                 own = self._given[role]
                 raise ModelError(f"{place}: there is no column {own!r} for the {role}. {suggest(own, headers)}")
+            others = [other for other in self.missing(found) if other != role and other not in self._given]
             raise ModelError(
                 f"{place}: there is no {role} column among {shown}. "
                 f"Add one, or say which it is: columns={{{role!r}: 'its header'}}."
+                + (f" Do the same for: {', '.join(map(_either, others))}." if others else "")
+                + (" For costs, the role is cost." if role == "reward" else "")
             )
         rivals = found | {"reward": found.get("reward", []) + found.get("cost", [])}
         for role, positions in rivals.items():

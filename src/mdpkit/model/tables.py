@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -45,8 +46,8 @@ def model_of(table: Table, settings: Settings) -> MDP:
         raise ModelError("the table has a header but no rows. Give a row for each outcome.")
     payoff = "cost" if "cost" in table else "reward"
     ended = table.flags("terminated") if "terminated" in table else None
-    table.require("state")
-    table.require("action")
+    for role in ("state", "action"):
+        table.require(role, mend=f"Give every row its {role}. In a workbook, unmerge the cells and fill them down.")
     table.require("next_state", excused=ended)
     states, (state, successor) = table.names("state", "state", "next_state")
     actions, (action,) = table.names("action", "action")
@@ -55,6 +56,8 @@ def model_of(table: Table, settings: Settings) -> MDP:
     probability = table.numbers("probability")
     for row in np.flatnonzero(np.isinf(probability))[:1]:
         table.refuse("probability", row, "is infinite. Give a number from 0 to 1.")
+    if re.search(r"%|per ?cent", str(table.header["probability"]), re.IGNORECASE) and (probability > 1.001).any():
+        probability = probability / 100  # a workbook's cell that only shows a per cent already holds the fraction
     duration = table.numbers("duration") if "duration" in table else None
     reward, place = table.numbers(payoff), table.place
     del table  # so that the memory of a file's name columns can be used again
