@@ -1,3 +1,5 @@
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,14 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 
 # Test what large models run. `test_compiling.py` checks that the interpreter gives the same bits.
 compiling.PATIENCE = 0.0
+os.environ["MPLBACKEND"] = "agg"  # no windows
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import subprocess
 import sys
 
@@ -71,8 +72,22 @@ best = mk.solve(mk.worlds.grid4x4())
 assert not {{"matplotlib", "jinja2"}} & set(sys.modules)
 import matplotlib
 before = dict(dict.items(matplotlib.rcParams))  # any other way of reading them all picks a backend
-mk.plot(best).figure.savefig({str(tmp_path / "a.png")!r})
+from matplotlib.figure import Figure
+mk.plot(best, Figure().subplots()).figure.savefig({str(tmp_path / "a.png")!r})
 mk.report(best, {str(tmp_path / "a.html")!r})
 assert dict(dict.items(matplotlib.rcParams)) == before and "matplotlib.pyplot" not in sys.modules
+mk.plot(best).figure.savefig({str(tmp_path / "b.png")!r})
 """
-    subprocess.run([sys.executable, "-c", f"import sys; sys.path[:0] = {sys.path!r}\n{script}"], check=True)
+    headless = {key: it for key, it in os.environ.items() if key not in ("DISPLAY", "WAYLAND_DISPLAY", "MPLBACKEND")}
+    script = f"import sys; sys.path[:0] = {sys.path!r}\n{script}"
+    subprocess.run([sys.executable, "-c", script], check=True, env=headless)
+
+
+def test_a_plot_is_pyplots_current_figure_and_a_refused_one_leaves_none():
+    from matplotlib import pyplot
+
+    pyplot.close("all")
+    with pytest.raises(mk.ModelError, match="no plot of kind"):
+        mk.plot(mk.worlds.forest(), kind="pie")
+    assert not pyplot.get_fignums()
+    assert mk.plot(mk.worlds.forest()) is pyplot.gca()

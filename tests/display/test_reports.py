@@ -140,7 +140,6 @@ def test_notebook_displays_are_short():
     assert "5,000, of which 0 terminal" in large._repr_html_()
     assert "<img" in mk.solve(mk.Grid.parse("S.G").mdp())._repr_html_()
     assert "<script" not in mk.from_arrays([np.eye(1)], [[1]], states=[TRAP])._repr_html_()
-    assert mk.plot(large)._repr_png_().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(("name", "said"), [("model.csv", r"End its name in \.html"), ("no/page.html", "no folder")])

@@ -23,8 +23,7 @@ def plot(thing: Any, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw a map, a model or a result, and return the Matplotlib axes.
 
     `kind=` picks another view than the usual one, and `x=`, `y=` and `where=` pick among a state's variables; see
-    docs/showing.md. Without `ax` the plot has a figure of its own, to save or for a notebook to show. For a window,
-    pass pyplot's axes.
+    docs/showing.md. Without `ax` the plot has a new pyplot figure, which `plt.show()` opens and a notebook shows.
 
     >>> import mdpkit as mk
     >>> plot(mk.solve(mk.worlds.inventory())).get_ylabel()
@@ -32,16 +31,25 @@ def plot(thing: Any, ax: Axes | None = None, **options: Any) -> Axes:
     """
     from matplotlib.axes import Axes
 
-    from mdpkit.display.pictures import new_axes
-
     parameters = inspect.signature(draw.dispatch(type(thing))).parameters.values()
     if all(part.kind is not part.VAR_KEYWORD for part in parameters):
         known = [part.name for part in parameters if part.kind is part.KEYWORD_ONLY]
         check_options(f"this is the plot of a {type(thing).__name__}", options, known)
     if not isinstance(ax, Axes | None):
         raise ModelError(f"ax= takes one set of Matplotlib axes, not a {type(ax).__name__}. Name the options: kind=...")
-    axes = new_axes() if ax is None else ax
-    draw(thing, axes, **options)
+    if ax is not None:
+        draw(thing, ax, **options)
+        return ax
+    from matplotlib import pyplot
+
+    from mdpkit.display.pictures import new_axes
+
+    axes = new_axes(pyplot.figure)
+    try:
+        draw(thing, axes, **options)
+    except BaseException:
+        pyplot.close(axes.figure)  # type: ignore[arg-type]  # or the next `show` would open an empty window
+        raise
     return axes
 
 

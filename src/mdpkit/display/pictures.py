@@ -41,19 +41,13 @@ class Picture(NamedTuple):
 
 
 class Plot(Axes):
-    """Axes on a figure of their own, which a notebook shows although pyplot has never heard of it."""
+    """Axes on a figure of their own."""
 
     flexible = False  # whether what is drawn may choose the figure's size
 
-    def _repr_png_(self) -> bytes:
-        file = io.BytesIO()
-        self.figure.savefig(file, format="png", bbox_inches="tight")  # type: ignore[union-attr]
-        return file.getvalue()
 
-
-def new_axes(size: tuple[float, float] | None = None) -> Plot:
-    figure = Figure(size or SIZE, layout="compressed")
-    FigureCanvasAgg(figure)
+def new_axes(new_figure: Callable[..., Figure], size: tuple[float, float] | None = None) -> Plot:
+    figure = new_figure(figsize=size or SIZE, layout="compressed")
     ax = Plot(figure, 111)
     ax.flexible = size is None
     figure.add_subplot(ax)
@@ -62,8 +56,8 @@ def new_axes(size: tuple[float, float] | None = None) -> Plot:
 
 def picture(draw: Callable[[Axes], object], size: tuple[float, float] | None, trim: bool = True) -> Picture:
     """Draw on a clear ground. With `trim`, the empty margins are cut off."""
-    ax = new_axes(size)
-    canvas: Any = ax.figure.canvas
+    ax = new_axes(Figure, size)
+    canvas: Any = FigureCanvasAgg(ax.figure)  # type: ignore[arg-type]
     ground = canvas.figure.get_facecolor()
     canvas.figure.set(dpi=_DPI, facecolor="none")
     ax.set_facecolor("none")
