@@ -115,3 +115,20 @@ except KeyboardInterrupt:
     finally:
         process.kill()
         os.close(screen)
+
+
+@pytest.mark.parametrize("second", ["compiling.register_inlined()", "timing.listen()"])
+def test_a_thread_waits_while_another_imports_numba(second):
+    code = f"""
+import faulthandler, sys, time
+from concurrent.futures import ThreadPoolExecutor
+from mdpkit.experiments import timing
+from mdpkit.foundations import compiling
+faulthandler.dump_traceback_later(60, exit=True)
+first = ThreadPoolExecutor().submit(__import__, "numba")
+while "numba" not in sys.modules:
+    time.sleep(0.001)
+{second}
+print(first.result().__name__)
+"""
+    assert run(code) == "numba"

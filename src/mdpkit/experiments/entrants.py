@@ -20,6 +20,7 @@ from mdpkit.experiments.learning import Lesson
 from mdpkit.experiments.scoring import Exact, Memoryless
 from mdpkit.experiments.timing import own_clock, wall_clock
 from mdpkit.foundations import randomness
+from mdpkit.foundations.compiling import never_interpreted
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.solvers.solving import solve
@@ -30,7 +31,7 @@ Figures = dict[str, float]
 LABELS = ("agent", "seed", "checkpoint")
 COSTS = ("steps", "episodes", "iterations", "seconds")
 _SCORING = 2  # the stream after the world's and the agent's
-_TIMING_SECONDS = 0.5
+_TIMINGS, _TIMING_SECONDS = 5, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,8 @@ class Entrant:
         clock, seconds, by_steps = self._clock, 0.0, self.unit == "steps"
         for checkpoint in self.checkpoints:
             began = clock()
-            lesson.advance(checkpoint if by_steps else None, None if by_steps else checkpoint, attend)
+            with never_interpreted():
+                lesson.advance(checkpoint if by_steps else None, None if by_steps else checkpoint, attend)
             seconds += clock() - began
             costs.append({"steps": lesson.live.steps, "episodes": lesson.live.episodes, "seconds": seconds})
             yield lesson.live
@@ -119,14 +121,15 @@ class Entrant:
 
     @cached_property
     def _fixed(self) -> tuple[Any, Figures]:
-        """A solver's time is the best of a few, since its kernels are interpreted at first."""
+        """A solver's time is the best of a few."""
         costs: Figures = {"steps": 0, "episodes": 0, "seconds": 0.0}
         if not self.contender.solves:
             return self.contender.method, costs
         times: list[float] = []
-        while not times or (sum(times) < _TIMING_SECONDS and (len(times) < 5 or min(times) > 0.005)):
+        while len(times) < _TIMINGS and sum(times) < _TIMING_SECONDS:
             began = wall_clock()
-            solution = solve(self.world, self.contender.method)
+            with never_interpreted():
+                solution = solve(self.world, self.contender.method)
             times.append(wall_clock() - began)
         return solution, costs | {"iterations": solution.iterations, "seconds": min(times)}
 

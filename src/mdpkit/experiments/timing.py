@@ -7,6 +7,8 @@ import time
 from functools import cache
 from typing import Any
 
+from mdpkit.foundations.compiling import load_numba
+
 
 class _Stops(threading.local):
     depth = 0
@@ -23,10 +25,9 @@ _stops = _Stops()
 
 @cache
 def listen() -> None:
-    """Call it before the threads start: Numba deadlocks if two of them import it at once."""
-    from numba.core import event
+    event = load_numba().core.event
 
-    class Listener(event.Listener):  # type: ignore[misc]
+    class Listener(event.Listener):  # type: ignore[misc,name-defined]
         def on_start(self, _: Any) -> None:
             _stops.depth += 1
             if _stops.depth == 1:

@@ -11,8 +11,9 @@ import inspect
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property, update_wrapper
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -34,6 +35,17 @@ _unregistered: list[Callable[..., Any]] = []
 inlined: set[Callable[..., Any]] = set()
 lock = threading.RLock()
 INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
+timed = ContextVar("timed", default=False)
+
+
+@contextmanager
+def never_interpreted() -> Iterator[None]:
+    """For jobs whose times are compared: the first of them would otherwise look a hundred times slower."""
+    token = timed.set(True)
+    try:
+        yield
+    finally:
+        timed.reset(token)
 
 
 def inline(function: F) -> F:
@@ -69,9 +81,16 @@ def is_cached(dispatcher: Any) -> bool:
     return folder is not None and any(Path(folder).glob(f"*.{dispatcher.py_func.__qualname__}-*.nbi"))
 
 
-def register_inlined() -> None:
+def load_numba() -> Any:
+    """The only way in. To import a part of Numba while another thread imports the whole is to deadlock or fail."""
+    import numba  # waits for the other thread
     import numba.extending
 
+    return numba
+
+
+def register_inlined() -> None:
+    numba = load_numba()
     prefetching.register()
     while _unregistered:
         function = _unregistered.pop()
@@ -121,7 +140,7 @@ class kernel(Generic[P, R]):
                 kernel._spent_by_all = np.inf
             # In serious use, any kernel that is left in the interpreter would be the slowest part.
             patience = PATIENCE if kernel._spent_by_all < 12 * PATIENCE else PATIENCE / 500
-            if not loads_at_once and self._spent + expected < patience:
+            if not (loads_at_once or timed.get()) and self._spent + expected < patience:
                 return self._interpret
             self._compile()
         return self._compiled  # type: ignore[no-any-return]
@@ -137,11 +156,9 @@ class kernel(Generic[P, R]):
 
     @cached_property
     def _dispatcher(self) -> Any:
-        import numba
-
         # Numba checks only the kernel's own file, and would run a stale copy of anything inlined from another.
         self._function.__qualname__ = f"{self._function.__name__}_{digest(self._function)}"
-        dispatcher = numba.njit(nogil=True, error_model="numpy")(self._function)
+        dispatcher = load_numba().njit(nogil=True, error_model="numpy")(self._function)
         with suppress(RuntimeError, AttributeError):  # nowhere to write, or Numba is switched off
             dispatcher.enable_caching()
         return dispatcher

@@ -65,7 +65,7 @@ def method(default: F) -> F:
 
 
 def _register(call: Any) -> None:
-    from numba.extending import overload
+    overload = compiling.load_numba().extending.overload
 
     def implementation(record: Any) -> Any:
         own = _own_method(record.instance_class, call.__name__)
@@ -160,7 +160,7 @@ class generic:
         if known := self._entries.get(_signature(args)):
             return known
         kinds = tuple(_kinds(args))
-        if self._spent.get(kinds, 0.0) + work * _SECONDS_PER_STEP >= compiling.PATIENCE:
+        if compiling.timed.get() or self._spent.get(kinds, 0.0) + work * _SECONDS_PER_STEP >= compiling.PATIENCE:
             return self.compiled(*args)
         loads_at_once = "numba" in sys.modules and kinds not in self._spent and all(map(_is_ours, kinds))
         if loads_at_once and np.inf > compiling.PATIENCE and compiling.is_cached(self._dispatcher(args)[0]):
@@ -179,10 +179,9 @@ class generic:
         return not inspect.isfunction(run)
 
     def compiled(self, *args: Any) -> Callable[..., Any]:
-        import numba
-
         if known := self._entries.get(_signature(args)):
             return known
+        numba = compiling.load_numba()
         if numba.config.DISABLE_JIT:
             return self._function
         kinds = tuple(_kinds(args))
@@ -208,8 +207,7 @@ class generic:
 
     def _dispatcher(self, args: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:
         """Numba's dispatcher for arguments of these types alone, and the types."""
-        import numba
-
+        numba = compiling.load_numba()
         types, kinds = tuple(map(numba.typeof, args)), tuple(_kinds(args))
         with compiling.lock:
             if types not in self._versions:
