@@ -14,6 +14,7 @@ from mdpkit.display.page import Animation, Figure, Frame, Page, Panels, Part, Sl
 from mdpkit.display.printing import setting_text, table_text, version
 from mdpkit.display.shapes import Tiles
 from mdpkit.display.wording import harmless
+from mdpkit.foundations.progress import Progress, hidden
 
 if TYPE_CHECKING:
     from mdpkit.display.pictures import Picture
@@ -24,7 +25,12 @@ _PAGE_INCHES = 11.0
 def document(page: Page) -> str:
     made = {"version": f"mdpkit {version()}, Python {platform.python_version()}"}
     settings = [(key, harmless(setting_text(value))) for key, value in {**page.settings, **made}.items()]
-    return _templates().get_template("report.html").render(page=page, settings=settings)
+    pieces = []
+    with Progress() as progress, hidden():
+        for piece in _templates().get_template("report.html").generate(page=page, settings=settings):
+            pieces.append(piece)
+            progress.show("Drawing the report")
+    return "".join(pieces)
 
 
 def fragment(parts: Sequence[Part]) -> str:

@@ -54,14 +54,20 @@ class Scores:
             if any(isinstance(entrant.score, Sampled) for entrant in self.entrants):
                 warnings.filterwarnings("ignore", ".* The policy may never end")  # `terminated` counts them
             alone = ((job, self._solved(job)) for job in solving)
-            for done, (job, outcome) in enumerate(chain(alone, rest), len(kept) + 1):
-                if isinstance(outcome, BaseException):
-                    self._errors[job] = outcome
-                elif self._add(job, outcome) and journal:
-                    journal.write(job, outcome)
+            done = len(kept)
+            for news in chain(alone, rest):
+                if news is not None:
+                    self._record(*news, journal)
+                    done += 1
                 progress.show("Comparing: {:,} of {:,} runs", done, len(jobs))
         if len(self._errors) == len(jobs):
             raise self._errors[jobs[0]]
+
+    def _record(self, job: Job, outcome: Outcome, journal: Journal | None) -> None:
+        if isinstance(outcome, BaseException):
+            self._errors[job] = outcome
+        elif self._add(job, outcome) and journal:
+            journal.write(job, outcome)
 
     def _solved(self, job: Job) -> Outcome:
         """Solvers are timed here, one at a time and before the rest, with all the cores."""

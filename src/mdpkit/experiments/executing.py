@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
+import time
 import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -17,7 +17,8 @@ from mdpkit.experiments.entrants import Entrant
 from mdpkit.experiments.shipping import Job, Outcome, Stranger
 from mdpkit.foundations.errors import ModelError
 
-Finished = Generator[tuple[Job, Outcome], None, None]  # closing it drops the runs that are left
+# It yields None now and then while it waits. Closing it drops the runs that are left.
+Finished = Generator[tuple[Job, Outcome] | None, None, None]
 _MOST_MISSES = 3  # before a run takes the parcel along itself, as it must where every task gets a new process
 
 
@@ -62,11 +63,12 @@ class _Pending:
         self.tags[future] = tag
         future.add_done_callback(self._done.put)
 
-    def next(self) -> tuple[Any, Any]:
-        while True:
-            with suppress(Empty):  # on Windows, only a wait with a timeout lets Ctrl-C through
-                future = self._done.get(timeout=0.2)
-                break
+    def next(self) -> tuple[Any, Any] | None:
+        """None if nothing has finished for a while."""
+        try:
+            future = self._done.get(timeout=0.2)
+        except Empty:
+            return None
         error = CancelledError() if future.cancelled() else future.exception()
         return self.tags.pop(future), future.result() if error is None else error
 
@@ -104,7 +106,10 @@ def _on_processes(entrants: Sequence[Entrant], jobs: Sequence[Job], executor: An
         while waiting and len(pending.tags) + sum(map(len, held.values())) < 2 * len(served | held.keys()) + 2:
             job = waiting.popleft()
             pending.submit(job, shipping.work, job, key, parcel if misses[job] >= _MOST_MISSES else None)
-        tag, answer = pending.next()
+        if (news := pending.next()) is None:
+            yield None
+            continue
+        tag, answer = news
         if isinstance(tag, Stranger):  # the parcel that this worker asked for has reached some worker
             if isinstance(answer, BaseException):
                 yield from ((job, answer) for job in held.pop(tag))
@@ -135,9 +140,15 @@ def _on_dask(entrants: Sequence[Entrant], jobs: Sequence[Job], client: Any) -> F
     names = [f"mdpkit-run-{key}{number:08x}" for number in range(len(jobs))]
     futures = client.map(partial(_work_by_keyword, key), jobs, key=names, parcel=shared)
     waiting = dict(zip(names, jobs, strict=True))
+    # Without the loop it would ask the default client, which this may not be.
+    completed: Any = as_completed(futures, client.loop, with_results=True, raise_errors=False)  # type: ignore[no-untyped-call]
     try:
-        for future, answer in as_completed(futures, with_results=True, raise_errors=False):  # type: ignore[no-untyped-call]
-            yield waiting.pop(future.key), answer[1] if future.status == "error" else answer
+        while waiting:
+            if not completed.has_ready():
+                time.sleep(0.01)
+                yield None
+            for future, answer in completed.next_batch(block=False):
+                yield waiting.pop(future.key), answer[1] if future.status == "error" else answer
     finally:
         if waiting and client.status == "running":
             client.cancel([*futures, shared])
