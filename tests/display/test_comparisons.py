@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
 import mdpkit as mk
+from mdpkit.display.comparisons import comparison_page
 from mdpkit.display.verdicts import verdicts
 
 FOREST = mk.worlds.forest().replace(discount=0.9)
@@ -80,3 +83,17 @@ def test_names_stay_text_in_reports_and_notebooks(contenders, tmp_path):
     for page in ((tmp_path / "page.html").read_text(), result._repr_html_()):
         assert "&lt;script&gt;alert(1)" in page
         assert "<script>alert" not in page
+
+
+def test_the_luckiest_of_many_equals_is_seldom_clearly_ahead():
+    equals, random = scripted({name: lambda seed, steps: 0 for name in range(8)}), np.random.default_rng(0)
+    draws = (
+        replace(equals, table=equals.table | {"value": random.normal(size=equals.table["value"].shape)})
+        for _ in range(40)
+    )
+    assert sum("clearly ahead" in dict(verdicts(one))["Best learner"] for one in draws) <= 6
+
+
+def test_a_page_does_not_credit_agents_that_learnt_nothing():
+    assert "What it takes" not in str(comparison_page(scripted({"stuck": lambda seed, steps: -200})))
+    assert "What it takes" in str(comparison_page(scripted({"rising": lambda seed, steps: steps})))

@@ -194,3 +194,19 @@ def test_names_keep_their_type():
 def test_bad_input(options, words):
     with pytest.raises(mk.ModelError, match=words):
         mk.compare(**{"world": LAKE, "contenders": {"q": mk.QLearning()}, "steps": 10, "seeds": 2} | options)
+
+
+def test_the_median_of_an_even_count_lies_midway():
+    result = mk.compare(LAKE, {"q": mk.QLearning()}, steps=[10], seeds=4, score=lambda at: at.run.seed**2)
+    assert result.summary()["median"]["q"] == 2.5
+
+
+def test_short_runs_are_not_timed_in_the_interpreter(monkeypatch):
+    from mdpkit.experiments import loop
+    from mdpkit.foundations import compiling
+
+    monkeypatch.setattr(compiling, "PATIENCE", np.inf)
+    monkeypatch.setattr(loop._drive, "_entries", {})
+    monkeypatch.setattr(loop._drive, "_spent", {})
+    mk.compare(LAKE, {"q": mk.QLearning()}, steps=[10], seeds=1, score=lambda at: 0)
+    assert loop._drive._entries

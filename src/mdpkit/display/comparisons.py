@@ -13,7 +13,7 @@ import numpy as np
 from mdpkit.display import curves
 from mdpkit.display.kinds import page_of
 from mdpkit.display.page import Facts, Figure, Heading, Page, Part, Table
-from mdpkit.display.verdicts import aim, duration, verdicts
+from mdpkit.display.verdicts import aim, duration, is_aimless, verdicts
 from mdpkit.display.wording import counted
 from mdpkit.experiments.comparison import Comparison
 from mdpkit.experiments.entrants import COSTS
@@ -59,7 +59,10 @@ def _scores(result: Comparison, rows: _Rows) -> Table:
     if len(rows) > 1:
         cells[result.names.index(result.leader)][-1] = None
         note += " The last column is paired by seed: an interval that holds 0 shows no clear difference."
-    return Table(f"Scores{budget if result.of_kind('agent') else ''}", ["method", *columns], cells, note, formats=".4g")
+        note += " The verdict asks for more, as the best of many is partly luck." if len(rows) > 2 else ""
+    return Table(
+        f"Scores{budget if result.of_kind('agent') else ''}", ["method", *columns], cells, note, formats=",.6g"
+    )
 
 
 def _figures(result: Comparison) -> list[Part]:
@@ -67,12 +70,13 @@ def _figures(result: Comparison) -> list[Part]:
     if len(result.checkpoints) == 1:
         return [Figure("At a glance", partial(curves.draw_comparison, result), size=_size(len(result.names)))]
     endless = any(np.isinf(result.figures(name)).any() for name in result.of_kind("agent"))
-    note = "A line is missing where the score is infinite, as when a policy may never end." if endless else ""
+    note = "A policy that may never end can score infinity." if endless else ""
     figures: list[Part] = [
         Figure("Learning curves", partial(curves.draw_comparison, result), note, (8.5, 4.2)),
         Figure(f"Seeds {aim(result)}", partial(curves.draw_reached, result), size=(8.5, 3.0)),
     ]
-    return figures[::-1] if endless else figures
+    near = any(result.on_target(name).any() for name in result.of_kind("agent"))
+    return figures[:1] if is_aimless(result) or not near else figures[::-1] if endless else figures
 
 
 def _size(rows: int) -> tuple[float, float]:
@@ -84,7 +88,7 @@ def _time(seconds: float) -> str | None:
 
 
 def _needs(result: Comparison, rows: _Rows) -> Iterator[Part]:
-    if agents := result.of_kind("agent"):
+    if (agents := result.of_kind("agent")) and not is_aimless(result):
         cells = []
         for name in agents:
             row, count = rows[name], rows[name][f"{result.unit}_needed"]

@@ -54,7 +54,7 @@ def _curves(result: Comparison, ax: Axes, figure: str, against: str, level: floa
         if entry.kind == "agent":
             x = np.array([median(column) for column in result.figures(name, against).T])
             ax.plot(x, middle, label=label, marker="o", markersize=2.5, **style)
-            ax.fill_between(x, low, high, color=style["color"], alpha=0.16, linewidth=0)
+            ax.fill_between(x, low, high, color=style["color"], alpha=min(0.16, 0.6 / len(agents)), linewidth=0)
             drawn.append(middle)
             places.append(x)
         elif not np.isnan(ends[0, -1]) and not (figure == result.figure and middle[-1] == entry.optimum):
@@ -67,6 +67,8 @@ def _curves(result: Comparison, ax: Axes, figure: str, against: str, level: floa
     _scale_scores(ax, "y", np.concatenate(drawn))
     band = "median and middle half" if by_median else f"mean and {100 * level:g}% interval"
     palette.tidy(ax, f"{against} of learning", f"{quantity(result, figure)}: {band}")
+    if by_median:
+        ax.set_title("no line where the median is infinite", fontsize=8, loc="right")
     palette.key(ax)
 
 
@@ -112,9 +114,8 @@ def _scale_scores(ax: Axes, axis: str, scores: Floats) -> None:
 
 def draw_reached(result: Comparison, ax: Axes) -> None:
     for name in result.of_kind("agent"):
-        scores = result.sign * result.figures(name)
-        if len(scores := scores[~np.isnan(scores[:, -1])]):
-            share = 100 * np.mean(scores >= result.sign * result.target(name), axis=0)
+        if len(good := result.on_target(name)):
+            share = 100 * good.mean(axis=0)
             style = palette.series(result.names.index(name))
             ax.plot(result.checkpoints, share, label=_label(name), marker="o", markersize=2.5, **style)
     _scale_counts(ax, np.array(result.checkpoints, float))

@@ -46,15 +46,27 @@ def aim(result: Comparison) -> str:
     return f"within {100 * result.within:g}% of {'the optimum' if known else 'the best mean here'}"
 
 
+def is_aimless(result: Comparison) -> bool:
+    """With no optimum to go by, the best mean could be that of having learnt nothing. To reach it is then no feat."""
+    if not math.isnan(result.entries[result.leader].optimum) or len(result.checkpoints) == 1:
+        return False
+    scores = result.sign * result.figures(result.leader)
+    return not paired_difference(scores[:, -1], scores[:, 0]).low > 0
+
+
 def _ran(result: Comparison, name: Any) -> bool:
     return not np.isnan(result.figures(name)).all()
 
 
-def _is_clearly_behind(result: Comparison, name: Any, fewest: int = _FEWEST_SEEDS) -> bool:
-    """One infinite score would settle the mean. So where there is any, the seeds are counted as wins and losses."""
+def _is_clearly_behind(result: Comparison, name: Any, rivals: int = 1, fewest: int = _FEWEST_SEEDS) -> bool:
+    """One infinite score would settle the mean. So where there is any, the seeds are counted as wins and losses.
+
+    The leader was picked by these very scores, so the 5% chance of a false claim is shared among all the pairs.
+    """
     leads = result.sign * differences(result.figures(result.leader)[:, -1], result.figures(name)[:, -1])
     leads = leads[~np.isnan(leads)]
-    return len(leads) >= fewest and mean_interval(np.sign(leads) if np.isinf(leads).any() else leads).low > 0
+    level = 1 - 0.05 / math.comb(rivals + 1, 2)
+    return len(leads) >= fewest and mean_interval(np.sign(leads) if np.isinf(leads).any() else leads, level).low > 0
 
 
 def _list(names: Sequence[Any]) -> str:
@@ -91,19 +103,18 @@ def _on_the_leader(result: Comparison) -> str:
             gap = result.sign * (entry.optimum - mean.estimate) / abs(entry.optimum)
             text += f", {100 * gap:.2g}% from the optimum" if 0 < gap < 1 else ", the optimum" if gap == 0 else ""
     else:
-        text += f" still has an infinite {quantity(result)} in {np.isinf(scores).sum():,} of {len(scores):,} seeds"
+        seeds = f"{np.isinf(scores).sum():,} of {np.count_nonzero(~np.isnan(scores)):,} seeds"
+        text += f" ends with an infinite {quantity(result)} in {seeds}"
     rivals = [name for name in result.names if name != leader and _ran(result, name)]
     rivals = [name for name in rivals if entry.kind != "agent" or result.entries[name].kind == "agent"]
-    beaten = [name for name in rivals if _is_clearly_behind(result, name)]
+    beaten = [name for name in rivals if _is_clearly_behind(result, name, len(rivals))]
     text += f". It is clearly ahead of {_list(beaten)}" if beaten else ""
     close = [name for name in rivals if name not in beaten]
     return text + (f". These seeds cannot tell it from {_list(close)}." if close else ".")
 
 
 def _on_needs(result: Comparison, agents: Sequence[Any]) -> Iterator[tuple[str, str]]:
-    scores = result.sign * result.figures(result.leader)
-    if not result.optima and len(result.checkpoints) > 1 and not paired_difference(scores[:, -1], scores[:, 0]).low > 0:
-        # With no optimum to go by, the best mean could be that of having learnt nothing.
+    if is_aimless(result):
         yield "No progress", f"It is not clearly better than after {result.checkpoints[0]:,} {result.unit}."
         return
     needs = {name: needed for name in agents if math.isfinite((needed := result.needed(name)).steps)}
@@ -122,5 +133,5 @@ def _on_needs(result: Comparison, agents: Sequence[Any]) -> Iterator[tuple[str, 
 
 def _on_controls(result: Comparison) -> Iterator[tuple[str, str]]:
     controls = [name for name in result.of_kind("policy") if _ran(result, name)]
-    if unbeaten := [name for name in controls if not _is_clearly_behind(result, name, 1)]:
+    if unbeaten := [name for name in controls if not _is_clearly_behind(result, name, fewest=1)]:
         yield "No gain", f"No agent is clearly better than {_list(unbeaten)}, which needs no learning."

@@ -11,7 +11,7 @@ import numpy as np
 
 from mdpkit.experiments.bootstrap import Interval, bands, differences, mean_interval, paired_difference
 from mdpkit.experiments.entrants import COSTS, LABELS
-from mdpkit.foundations.arrays import Floats
+from mdpkit.foundations.arrays import Floats, Mask
 from mdpkit.foundations.errors import ModelError, check_positive, listing, suggest
 from mdpkit.foundations.notebook import Shown
 
@@ -135,14 +135,17 @@ class Comparison(Shown):
             best = max((mean for mean in means if mean > -np.inf), default=np.inf)
         return float(self.sign * (best - (within or self.within) * abs(best) if np.isfinite(best) else best))
 
+    def on_target(self, name: Any, within: float | None = None) -> Mask:
+        """[seed, checkpoint]: whether the score is as good as the `target`. Failed runs have no row."""
+        scores = self.figures(name)
+        return self.sign * scores[~np.isnan(scores[:, -1])] >= self.sign * self.target(name, within)
+
     def needed(self, name: Any, within: float | None = None) -> Needed:
         """The experience and time at the first checkpoint from which a run never again falls short of `target`."""
-        scores = self.figures(name)
-        ran = ~np.isnan(scores[:, -1])
-        good = self.sign * scores[ran] >= self.sign * self.target(name, within)
+        ran, good = ~np.isnan(self.figures(name)[:, -1]), self.on_target(name, within)
         held = np.logical_and.accumulate(good[:, ::-1], axis=1)[:, ::-1]
         costs = (self.figures(name, cost)[ran, held.argmax(axis=1)] for cost in Needed._fields[1:])
-        return Needed(_mean(held[:, -1] * 1.0), *(median(np.where(held[:, -1], cost, np.inf)) for cost in costs))
+        return Needed(_mean(held[:, -1] * 1.0), *(_half(np.where(held[:, -1], cost, np.inf)) for cost in costs))
 
     def curves(self, figure: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
         """A row for each contender and checkpoint: agent, checkpoint, and the figure's mean, low and high."""
@@ -171,7 +174,7 @@ class Comparison(Shown):
     def _row(self, name: Any, at: int | None, level: float) -> dict[str, float]:
         scores = self._at(name, None, at)
         row: dict[str, float] = dict(zip((self.figure, "low", "high"), mean_interval(scores, level), strict=True))
-        row["median"] = self.sign * -median(-self.sign * scores) + 0.0
+        row["median"] = median(scores)
         row |= {key: _mean(self._at(name, key, at)) for key in list(self.table)[1:] if key not in COSTS}
         row |= zip(("behind", "behind_low", "behind_high"), self.behind(name, at=at, level=level), strict=True)
         needed = self.needed(name)
@@ -187,11 +190,11 @@ class Comparison(Shown):
         return pd.DataFrame(self.rows(at=at, level=level), pd.Index(self.names, name="agent", tupleize_cols=False))
 
     def __str__(self) -> str:
-        return f"{self!r}\n{self.summary().to_string(float_format='{:.6g}'.format, na_rep='')}"
+        return f"{self!r}\n{self.summary().to_string(float_format='{:.6g}'.format, na_rep='', line_width=100)}"
 
     def __repr__(self) -> str:
         failed = f", {len(self.failures):,} runs failed" if self.failures else ""
-        return f"<Comparison of {listing(self.names)}: {len(self.seeds):,} seeds{failed}>"
+        return f"<Comparison of {listing(self.names)}: {len(self.seeds):,} seed{'s' * (len(self.seeds) > 1)}{failed}>"
 
 
 def gaps(scores: Floats, entries: Mapping[Any, Entry], minimize: bool) -> Floats:
@@ -200,7 +203,12 @@ def gaps(scores: Floats, entries: Mapping[Any, Entry], minimize: bool) -> Floats
 
 
 def median(figures: Floats) -> float:
-    """The lower median of those that are not missing: one of the figures, so that infinity does no harm."""
+    """Of those that are not missing."""
+    return (_half(figures) - _half(-figures)) / 2
+
+
+def _half(figures: Floats) -> float:
+    """The least figure that half of them do not pass."""
     present = np.sort(figures[~np.isnan(figures)])
     return float(present[(len(present) - 1) // 2]) if len(present) else np.nan
 

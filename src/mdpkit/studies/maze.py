@@ -21,7 +21,7 @@ AS_REPORTED = {
     f"Q-learning, epsilon {epsilon}": mk.QLearning(alpha=RATE, epsilon=epsilon) for epsilon in (0.1, 0.4, 0.8)
 }
 LONGER = "Q-learning, epsilon 0.8"  # which the report also ran ten times as long
-OURS = {"ours: default Q-learning": mk.QLearning(), "ours: a learnt model": mk.ModelBased(epsilon=0.5)}
+OURS = {"ours: default Q-learning": mk.QLearning(), "ours: a learnt model": mk.ModelBased(epsilon=0.5, growth=4)}
 # By the side of the report's maze and the solver: iterations and milliseconds at each slip.
 PUBLISHED: dict[tuple[int, str], list[tuple[int | None, int | None]]] = {
     (10, "value iteration"): [(18, 20), (28, 22), (61, 24), (304, 108), (480, 125)],
@@ -31,7 +31,7 @@ PUBLISHED: dict[tuple[int, str], list[tuple[int | None, int | None]]] = {
 }
 
 
-def study(*, seeds: int = 8, maze: str | os.PathLike[str] | None = None) -> Page:
+def study(*, seeds: int = 6, maze: str | os.PathLike[str] | None = None) -> Page:
     """Solve each maze at five slips, learn it by trial, and measure how far each learner stays from the optimum."""
     parts: list[Part] = [
         f"A step costs 1, and hitting a wall {mazes.WALL_PENALTY} more, with no discount. A move slips to one of the "
@@ -39,7 +39,8 @@ def study(*, seeds: int = 8, maze: str | os.PathLike[str] | None = None) -> Page
         "report's own mazes and computer, so compare their trends with ours, and not their sizes.",
         "Value iteration starts from 0 and stops at a change under 0.001. The report's Q-learning has the rate "
         "0.7 * 1000 / (1000 + episodes). Two learners are ours: Q-learning with the library's default schedules, "
-        "and an agent that counts what it sees and solves that model, with epsilon 0.5.",
+        "and an agent that counts what it sees and solves that model each time its steps have grown fourfold, with "
+        "epsilon 0.5.",
     ]
     for one in mazes.own() if maze is None else [mazes.read(maze)]:
         parts += [Heading(f"{one.name}, {one.grid.shape[0]} by {one.grid.shape[1]}"), *one.notes]
