@@ -186,7 +186,7 @@ def test_masks_are_kept_to():
 @pytest.mark.parametrize(
     ("states", "actions", "message"),
     [
-        (Box(-np.inf, np.inf, (2,)), 2, r"low=\[...\], high="),
+        (Box(-np.inf, np.inf, (2,)), 2, "low= and high="),
         (UNIT, Box(0, np.inf, (1,)), "finite bounds"),
         (Discrete(3), 2, "PrioritizedSweeping"),
         (UNIT, Dict(a=UNIT), "Box of floats"),

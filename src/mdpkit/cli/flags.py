@@ -11,7 +11,7 @@ _KEYWORDS = (
     "stop_at_change|initial|threads|horizon|terminal_values|average|avoid|sweeps|episodes|steps|max_steps|seed|"
     "min_count|episode|time|time_format|skip_missing|prior|earlier|level|resamples|bins|agent|alpha|epsilon|temperature|trace|"
     "trace_kind|backups|threshold|optimism|growth|maximize|reach|until|teacher|taught_episodes|seeds|maze|"
-    "oracle|price|memory|checkpoints|test_episodes|within|processes|out"
+    "low|high|map|budget|max_regions|oracle|price|memory|checkpoints|test_episodes|within|processes|out"
 )
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _NAME = rf"{_QUOTED}|[^][{{}}:]+"

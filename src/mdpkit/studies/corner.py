@@ -45,7 +45,7 @@ def study(*, seeds: int = 8) -> Page:
     runs = {more: lesson(episodes=TAUGHT + more) for more in (0, 25, 200)}
     maps = [Figure(_after(more, run), partial(_draw_run, world, run)) for more, run in runs.items()]
     curves = [
-        Figure(title, partial(_draw_curves, result, figure))
+        Figure(title, partial(_draw_curves, result, figure), size=(8.0, 3.2))
         for title, figure in (("Steps", "length"), ("Regions", "regions"))
     ]
     parts = [
@@ -62,7 +62,8 @@ def study(*, seeds: int = 8) -> Page:
         f"Its plan after the {TAUGHT} taught episodes, with headings in radians:",
         Verbatim(runs[0].rules(["x", "y"])),  # type: ignore[attr-defined]
         Heading("Over time"),
-        Panels("", curves, f"Means over {seeds} seeds.", columns=1),
+        f"Means over {seeds} seeds, at {len(CHECKPOINTS)} checkpoints. The curves are in the report and in the JSON.",
+        *curves,
     ]
     data = {figure: result.curves(figure).to_dict("records") for figure in ("length", "regions")}
     return Page("Corner World", parts, {"seeds": seeds, "first_seed": FIRST_SEED}, {"curves": data})  # type: ignore[arg-type]

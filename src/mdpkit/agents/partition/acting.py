@@ -23,6 +23,9 @@ _MOST_FRUSTRATION = 12.0
 
 
 def greedy_action(own: Structures, region: int, mask: Mask | None) -> Floats:
+    if not own.experience.sizes[region] and len(used := np.flatnonzero(own.experience.sizes)):
+        ways = shortest(own.model.centres[used] - own.model.centres[region], own.state_map.wraps)
+        region = int(used[(ways * ways).sum(axis=1).argmin()])  # an unvisited bin of a grid does as the nearest does
     known = own.plan.allowed[region] if mask is None else own.plan.allowed[region] & mask
     cell = int(np.where(known, own.plan.q[region], -np.inf).argmax())
     return own.model.actions[region, cell if known[cell] or mask is None else mask.argmax()]  # type: ignore[no-any-return]

@@ -148,6 +148,7 @@ class AdaptivePartition(Agent):
         action_maps = new_graphs(n, 1 if discrete else _LEAVES_PER_CELL * n_cells, wraps)
         if self.bins is not None:
             lay_grid(state_map, self.bins)
+            model.centres[:] = (np.indices([self.bins] * observed.size).reshape(-1, n).T + 0.5) / self.bins
         in_use = np.arange(n) < (1 if self.bins is None else n)
         by_region = np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n), np.full(n, -1, np.int64)
         agenda = Agenda(

@@ -38,8 +38,8 @@ class Scale:
         for dimension, (least, most) in enumerate(zip(self.low, self.high, strict=True)):
             if not -_UNBOUNDED < least <= most < _UNBOUNDED:
                 mend = {
-                    "observation": "Give its usual range in AdaptivePartition(low=[...], high=[...]), with None "
-                    "for each bound to keep.",
+                    "observation": "Give its usual range in the agent's low= and high=: a number for each "
+                    "dimension, or None to keep its bound.",
                     "action": "Give the environment an action_space that is a Box with finite bounds.",
                 }
                 raise ModelError(f"dimension {dimension} of the {kind}s runs from {least:g} to {most:g}. {mend[kind]}")

@@ -1,0 +1,14 @@
+"""`learn` with `AdaptivePartition`."""
+
+
+def test_corner_is_taught_saved_and_resumed(shell):
+    first = shell.json("learn corner --teacher built-in --taught-episodes 2 --episodes 2 --seed 1 --out run.npz")
+    assert first["n_regions"] == len(first["regions"]) > 1
+    assert "20 ended" in shell.text("simulate corner run.npz --episodes 20 --seed 0")
+    assert "3 whole episodes" in shell.text("learn corner --resume run.npz --episodes 1 --report page.html")
+
+
+def test_unbounded_observations_take_bounds(shell):
+    line = "learn gym:CartPole-v1 --agent adaptive-partition --discount 0.99 --episodes 2"
+    assert "--low" in shell.error(line)
+    assert shell.json(f"{line} --low=None,-3,None,-3 --high None,3,None,3")["episodes"] == 2
