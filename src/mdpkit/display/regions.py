@@ -114,7 +114,7 @@ def _paint(ax: Axes, run: PartitionKnowledge, regions: Any, extent: Any, kind: s
 
 
 def _outline(ax: Axes, regions: Any, shown: Any, extent: Any) -> None:
-    across, up = np.linspace(*extent[:2], _PIXELS + 1), np.linspace(*extent[2:], _PIXELS + 1)
+    across, up = np.linspace(extent[0], extent[1], _PIXELS + 1), np.linspace(extent[2], extent[3], _PIXELS + 1)
     row, column = np.nonzero((regions[:, 1:] != regions[:, :-1]) & shown[:, 1:])
     ax.vlines(across[column + 1], up[row], up[row + 1], colors="white", linewidth=1)
     row, column = np.nonzero((regions[1:] != regions[:-1]) & shown[1:])

@@ -50,7 +50,7 @@ def _varied(own: Structures, action: Floats, reach: float, last: Floats, random:
     if direction @ shortest(last - action, wraps) > 0:
         direction = -direction
     moved = action + reach * direction / math.sqrt(direction @ direction / len(action))
-    return np.where(wraps, moved % 1.0, np.clip(moved, 0.0, 1.0))
+    return np.where(wraps, moved % 1.0, np.clip(moved, 0.0, 1.0))  # type: ignore[no-any-return]
 
 
 def experiment(own: Structures, action: Floats, mask: Mask | None, random: Stream) -> Floats:
@@ -86,7 +86,9 @@ def escape(
     """An action, and how long to hold it. A small turn keeps most of the progress, so each way is tried first."""
     steps = int((tries + 1) / 2 * uniform(random))
     if tries > 2 and uniform(random) < 0.5 and (action := _neighbours_action(own, point, greedy, mask)) is not None:
-        return action, steps
+        if tries > 3 and not own.discrete:  # it may be blocked too, and would be every time
+            action = _varied(own, action, 2 * _TURN * uniform(random), last, random)
+        return action, steps + 1
     if own.discrete or (tries > 2 and uniform(random) < 0.5):
         return any_action(own, mask, random, int(greedy[0])), steps
     return _varied(own, greedy, _TURN * min(tries, 3) * (1 + uniform(random)), last, random), steps

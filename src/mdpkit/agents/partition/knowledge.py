@@ -53,7 +53,7 @@ class PartitionKnowledge(Knowledge):
     def usual_point(self) -> Floats:
         """The mean observation, on that scale."""
         mean = self.learner.structures.experience.motion[MEAN]
-        return np.where(self.scale.wraps, mean % 1.0, mean)
+        return np.where(self.scale.wraps, mean % 1.0, mean)  # type: ignore[no-any-return]
 
     @property
     def action_wraps(self) -> Mask:
@@ -81,7 +81,7 @@ class PartitionKnowledge(Knowledge):
     @property
     def policy(self) -> NDArray[np.int64]:
         """By region: the greedy cell."""
-        return (self.tally.sign * self.q).argmax(axis=1)
+        return (self.tally.sign * self.q).argmax(axis=1)  # type: ignore[no-any-return]
 
     @property
     def visits(self) -> NDArray[np.int64]:

@@ -111,7 +111,7 @@ class Map:
         return leaves
 
     def parts(self, points: Floats) -> Marks:
-        return self.nodes[self._reached(points), PART]
+        return np.asarray(self.nodes[self._reached(points), PART])
 
     def leaves(self, part: int) -> list[int]:
         return np.flatnonzero((self.nodes[:, AXIS] == LEAF) & (self.nodes[:, PART] == part)).tolist()

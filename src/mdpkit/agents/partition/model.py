@@ -88,7 +88,7 @@ def _rise(model: Model, wraps: Mask, region: int, rows: Floats, row: int, column
     rise = 0.0
     for axis in range(len(wraps)):
         rise += model.slopes[region, axis] * apart(rows[row, column + axis], model.centres[region, axis], wraps[axis])
-    return min(max(rise, model.regions[region, LEAST]), model.regions[region, MOST])  # type: ignore[no-any-return]
+    return min(max(rise, model.regions[region, LEAST]), model.regions[region, MOST])
 
 
 @generic

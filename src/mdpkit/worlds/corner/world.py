@@ -121,11 +121,12 @@ class CornerWorld(World):
             raise ModelError(f"noise must be a finite number, 0 or more, not {noise!r}.")
         if not (isinstance(teacher_noise, Real) and 0 <= teacher_noise <= 1):
             raise ModelError(f"teacher_noise must be a number from 0 to 1, not {teacher_noise!r}.")
-        self.track = track = Track.named(track) if isinstance(track, str) else track
-        self.teacher = Teacher(track, speed / frequency, float(teacher_noise))
+        track = Track.named(track) if isinstance(track, str) else track
+        self.track: Track = track
+        self.teacher: Teacher = Teacher(track, speed / frequency, float(teacher_noise))
         lines = map(read_only, (track.walls, track.start, track.finish))
         super().__init__(
-            Robot(np.zeros(2), *lines, speed / frequency, float(noise)),  # type: ignore[call-arg, arg-type]
+            Robot(np.zeros(2), *lines, speed / frequency, float(noise)),
             states=Box(track.walls.min(axis=0), track.walls.max(axis=0), dtype=np.float64),
             actions=Box(0.0, math.tau, (1,), np.float64),
             discount=discount,
