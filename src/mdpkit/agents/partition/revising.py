@@ -46,6 +46,8 @@ class Reviser:
         """Remember the step under way. The region is modelled again once enough of what it holds is new."""
         held, news = self._own.experience, self._agenda.news
         self._remember(held, self._own.state_map.wraps, region, self.learner.row, step)
+        if step and held.sizes[region] == 1 and not self._own.discrete:  # a bin of a grid has no action to inherit
+            self._own.model.actions[region] = self._actions(recalled(held, region))
         news[region] += 1
         self._agenda.ages[region] += 1
         if held.sizes[region] == held.rows.shape[1]:
