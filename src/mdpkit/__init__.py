@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mdpkit.api.continuous import *  # noqa: F403
     from mdpkit.api.learning import *  # noqa: F403
     from mdpkit.api.partial import *  # noqa: F403
+    from mdpkit.api.policies import *  # noqa: F403
     from mdpkit.api.showing import *  # noqa: F403
     from mdpkit.studies import study as study
 else:

@@ -1,12 +1,13 @@
 """The public names."""
 
-from mdpkit.api import comparing, continuous, learning, partial, showing
+from mdpkit.api import comparing, continuous, learning, partial, policies, showing
 from mdpkit.api.comparing import *  # noqa: F403
 from mdpkit.api.continuous import *  # noqa: F403
 from mdpkit.api.estimating import Confidence, confidence, estimate
 from mdpkit.api.files import load, save
 from mdpkit.api.learning import *  # noqa: F403
 from mdpkit.api.partial import *  # noqa: F403
+from mdpkit.api.policies import *  # noqa: F403
 from mdpkit.api.showing import *  # noqa: F403
 from mdpkit.foundations.errors import ModelError, NotConverged
 from mdpkit.model.arrays import from_arrays, from_pairs
@@ -56,4 +57,5 @@ __all__ += learning.__all__
 __all__ += comparing.__all__
 __all__ += showing.__all__
 __all__ += partial.__all__
+__all__ += policies.__all__
 __all__ += continuous.__all__

@@ -78,7 +78,7 @@ def check_out(out: Path | None, inputs: Iterable[str | None], formats: Collectio
     if out is None:
         return
     check_destination(out.expanduser(), formats)
-    _check_unread(out, inputs)
+    check_unread(out, inputs)
 
 
 def check_report(report: Path | None, inputs: Iterable[str | None] = ()) -> None:
@@ -87,7 +87,7 @@ def check_report(report: Path | None, inputs: Iterable[str | None] = ()) -> None
 
     if report is not None:
         check_page_destination(report.expanduser())
-        _check_unread(report, inputs)
+        check_unread(report, inputs)
 
 
 def write_report(page: Page, report: Path | None, notes: Iterable[str] = ()) -> None:
@@ -124,7 +124,7 @@ def show_page(page: Page, json: bool, report: Path | None) -> None:
     write_report(page, report)
 
 
-def _check_unread(out: Path, inputs: Iterable[str | None]) -> None:
+def check_unread(out: Path, inputs: Iterable[str | None]) -> None:
     path = out.expanduser()
     for name in map(os.path.expanduser, filter(None, inputs)):
         if os.path.exists(name) and path.exists() and path.samefile(name):

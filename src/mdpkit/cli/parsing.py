@@ -84,7 +84,8 @@ def pair(text: str, option: str, kind: type[float] | type[int]) -> tuple[Any, An
         first, second = map(kind, text.strip("()[] ").split(","))
     except ValueError:
         form = "a row and a column, as in 2,5" if kind is int else "x and y, as in 1.5,-2"
-        raise ModelError(f"{option} takes {form}, not {text!r}.") from None
+        other = f" For a point in metres, use {option}-xy." if kind is int and "." in text else ""
+        raise ModelError(f"{option} takes {form}, not {text!r}.{other}") from None
     return first, second
 
 

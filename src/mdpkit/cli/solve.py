@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from mdpkit.cli import output, partial, questions
+from mdpkit.cli.exports import Exports
 from mdpkit.cli.options import SOURCE, Criterion, Json, Out, Reading, Report, Target, Texts, argument, solving
 from mdpkit.cli.sources import is_world
 from mdpkit.foundations.errors import ModelError, suggest
@@ -16,6 +17,7 @@ def solve(
     json: Json = False,
     out: Out = None,
     report: Report = None,
+    exports: Exports,
     target: Target,
     criterion: Criterion,
     method: Annotated[str | None, solving("NAME", f"{_METHODS} Default: the fastest.")] = None,
@@ -30,8 +32,10 @@ def solve(
 
     output.check_out(out, [*sources, *(criterion.terminal_values or [])])
     output.check_report(report, sources)
+    exports.check([*sources, *(criterion.terminal_values or []), *(initial or [])], out)
     if is_world(sources[0], reading):
-        unused = vars(criterion) | {"method": method, "stop_at_change": stop_at_change, "initial": initial}
+        unused = vars(criterion) | vars(exports)
+        unused |= {"method": method, "stop_at_change": stop_at_change, "initial": initial}
         world = partial.world_of(sources, reading, target, unused, out)
         partial.solve(world, sources[0], max_iterations, json, out, report)
         return
@@ -40,6 +44,7 @@ def solve(
         raise ModelError("a horizon is solved exactly, from --terminal-values. Leave out --initial.")
     models = [questions.asked(source, reading, target) for source in sources]
     output.check_room(out, models, criterion.horizon)
+    exports.check_question(models[0], criterion.horizon is not None or len(models) > 1)
     best = api.solve(
         questions.staged(models),
         chosen,
@@ -59,6 +64,7 @@ def solve(
         output.show_json(records.solution_record(best), notes)
     else:
         output.show([*wording.facts(facts), "", *summary.policy_lines(best, output.screen())], notes, out)
+    exports.write(best)
     if report is not None:
         output.write_report(
             reports.solution_page(best, f"The optimal policy for {title}", [page.Facts(facts)]), report, notes

@@ -6,7 +6,7 @@ import math
 import unicodedata
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from mdpkit.model.cells import Place
 from mdpkit.model.grid import Grid
 from mdpkit.model.moves import STEPS, neighbours, reaching
 from mdpkit.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MOST_DRAWN_CELLS = 1_000_000
 _ARROWS, _ASCII_ARROWS = "↑→↓←↗↘↙↖", "^>v<9317"  # in ASCII the diagonals are those of a number pad
@@ -129,6 +132,19 @@ class Route:
     def length(self) -> float:
         """The distance travelled, in map units."""
         return self.grid.resolution * math.fsum(math.hypot(*STEPS[action]) for action in self.actions)
+
+    @property
+    def points(self) -> tuple[tuple[float, float], ...]:
+        """The `(x, y)` of each cell's centre in the map frame."""
+        return tuple(map(self.grid.position, self.cells))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each cell: the step, where it is, and the action taken there, which is None in the last."""
+        import pandas as pd
+
+        (row, column), (x, y) = np.transpose(self.cells), np.round(self.points, 9).T + 0.0
+        places = {"step": np.arange(len(row)), "row": row, "column": column, "x": x, "y": y}
+        return pd.DataFrame(places | {"action": pd.Series([*self.actions, None], dtype=object)})
 
     def summary(self, most_legs: int = 12) -> str:
         """A line on where it goes, and a line of its straight legs with the middle left out if there are too many."""

@@ -43,7 +43,7 @@ def solution_record(solution: Solution, extra: Mapping[str, Floats] | None = Non
         lists["probabilities"] = solution.probabilities
     elif mdp.grid is not None and mdp.states == mdp.grid.cells and solution.horizon is None:
         way = route(solution)
-        record["route"] = {key: getattr(way, key) for key in ("ending", "length", "cells", "actions")}
+        record["route"] = {key: getattr(way, key) for key in ("ending", "length", "cells", "points", "actions")}
         record["resolution"] = mdp.grid.resolution
     return record | by_state(mdp.states, lists, mdp.actions, solution.policy)
 

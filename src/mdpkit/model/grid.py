@@ -151,7 +151,7 @@ class Grid(Shown):
         """The `(x, y)` of a cell's centre in the map frame."""
         place = as_place(tuple(cell) if isinstance(cell, list | np.ndarray) else cell)
         if place is None:
-            raise ModelError(f"a cell is a row and a column, such as (2, 5), not {cell!r}.")
+            raise ModelError(f"a cell is a row and a column, such as (2, 5), not {cell!r:.60}.")
         across = (place[1] + 0.5) * self.resolution
         if self.origin is None:
             return across, (place[0] + 0.5) * self.resolution

@@ -18,7 +18,6 @@ from mdpkit.model.grid import Grid
 from mdpkit.model.legend import Cell, check_legend
 from mdpkit.model.mdp import MDP
 
-_YAML = (".yaml", ".yml")
 _READ_OPTIONS = list(inspect.signature(Grid.read).parameters)[1:]
 _MODEL_OPTIONS = list(inspect.signature(Grid.mdp).parameters)[1:]
 
@@ -35,6 +34,8 @@ def read(path: Path, **options: Any) -> MDP:
         raise ModelError(
             f"{path} is a map, which has no option {name}=. {suggest(name, _MODEL_OPTIONS + _READ_OPTIONS)}"
         )
+    if "resolution" not in given and given.keys() & {"goal_xy", "start_xy", "robot_radius"}:
+        _refuse_ros_image(path)
     grid = Grid.read(path, **{name: given.pop(name) for name in _READ_OPTIONS if name in given})
     return grid.mdp(**given)
 
@@ -61,9 +62,9 @@ def read_grid(
         if not path.is_file():
             hint = "For the text of a map, use Grid.parse." if "\n" in str(path) else "Check the path."
             raise ModelError(f"there is no such file. {hint}")
-        if legend and suffix(path) in (*_YAML, *image.SUFFIXES):
+        if legend and suffix(path) in (*ros.SUFFIXES, *image.SUFFIXES):
             raise ModelError("an image has no characters for legend= to explain. Use terminal= or labels=.")
-        if suffix(path) in _YAML:
+        if suffix(path) in ros.SUFFIXES:
             if resolution is not None:
                 raise ModelError("a ROS map has its own resolution. Drop resolution=.")
             return ros.read(path, enter_unknown)
@@ -77,6 +78,16 @@ def read_grid(
         raise ModelError(message) from None
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def _refuse_ros_image(path: Path) -> None:
+    """Alone, it would have its metres taken for pixels and its unknown space for floor."""
+    for beside in map(path.with_suffix, ros.SUFFIXES):
+        if (named := ros.image_of(beside)) and named.name == path.name:
+            raise ModelError(
+                f"{path} is the image of the ROS map {beside.name}, which has its scale and origin. Read that, "
+                "or give resolution=1 to measure in pixels."
+            )
 
 
 def parse_grid(text: str, legend: Mapping[str, Cell] | None, resolution: float | None) -> Grid:

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from mdpkit.formats.maps.image import pixels
 from mdpkit.foundations.arrays import Mask
 from mdpkit.foundations.errors import ModelError, nearest
-from mdpkit.foundations.files import read_text
+from mdpkit.foundations.files import read_text, suffix
 from mdpkit.model.grid import FREE, UNKNOWN, WALL, Grid
 from mdpkit.model.legend import number
 
+SUFFIXES = (".yaml", ".yml")
 MOST_CHARACTERS = 100_000
 _KEYS = ("image", "resolution", "origin", "negate", "occupied_thresh", "free_thresh", "mode")
 _FLAGS = {**dict.fromkeys(["0", "false", "no", "off"], False), **dict.fromkeys(["1", "true", "yes", "on"], True)}
@@ -72,6 +73,18 @@ class _Header:
         return value
 
 
+def image_of(path: Path) -> Path | None:
+    """The image that a file names, if it is a ROS map's YAML file."""
+    try:
+        return _located(path, _Header(read_text(path)).text("image")) if suffix(path) in SUFFIXES else None
+    except (ModelError, OSError):
+        return None
+
+
+def _located(path: Path, name: str) -> Path:
+    return path.parent / os.path.expanduser(name.replace("\\", "/"))
+
+
 def read(path: Path, enter_unknown: bool) -> Grid:
     header = _Header(read_text(path))
     name, resolution = header.text("image"), header.number("resolution", above=0)
@@ -86,7 +99,7 @@ def read(path: Path, enter_unknown: bool) -> Grid:
     negate = any(key.startswith("neg") for key in header.nodes) and _FLAGS[header.choice("negate", _FLAGS)]
     occupancy, free, wall = _by_grey(mode, negate, free_at, occupied_at)
 
-    file = path.parent / os.path.expanduser(name.replace("\\", "/"))
+    file = _located(path, name)
     if not os.path.isfile(file):
         raise ModelError(
             f"{header.place('image')} {str(file)!r} is not there. A relative path starts at the YAML file."

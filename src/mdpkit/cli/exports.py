@@ -1,0 +1,50 @@
+"""The files that `solve` can write beside its policy: a picture, and a map's route."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from mdpkit.cli import output
+from mdpkit.cli.options import showing
+from mdpkit.foundations.errors import ModelError
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+@dataclass(frozen=True)
+class Exports:
+    plot: Annotated[Path | None, showing("FILE", "Draw the policy, as .png, .svg or .pdf.")] = None
+    route: Annotated[Path | None, showing("FILE", "Save a map's route as a table, with x and y.")] = None
+
+    def check(self, inputs: Sequence[str], out: Path | None) -> None:
+        output.check_out(self.route, inputs, ["table"])
+        if self.route and out and self.route.expanduser().resolve() == out.expanduser().resolve():
+            raise ModelError(f"--out and --route are both {out}. Give each its own file.")
+        if self.plot is not None:
+            from mdpkit.api.files import check_writable
+            from mdpkit.formats.maps.ros import image_of
+
+            if self.plot.suffix.lower() not in _PICTURES:
+                raise ModelError(f"cannot write {self.plot}: a picture's name ends in {', '.join(_PICTURES)}.")
+            check_writable(self.plot.expanduser())
+            images = filter(None, (image_of(Path(name).expanduser()) for name in inputs))
+            output.check_unread(self.plot, [*inputs, *map(str, images)])
+
+    def check_question(self, mdp: Any, staged: bool) -> None:
+        if self.route is not None and mdp.grid is None:
+            raise ModelError("only a map has a route. Leave out --route.")
+        if self.route is not None and staged:
+            raise ModelError("with a horizon the moves change from step to step. Leave out --route or the horizon.")
+
+    def write(self, best: Any) -> None:
+        from mdpkit import api
+        from mdpkit.api.files import accessing
+        from mdpkit.foundations.files import replacing
+
+        if self.route is not None:
+            api.save(api.route(best), self.route)
+        if self.plot is not None:
+            figure: Any = api.plot(best).figure
+            with accessing(self.plot, "write"), replacing(self.plot.expanduser()) as file:
+                figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150, bbox_inches="tight")
