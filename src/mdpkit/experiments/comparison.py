@@ -190,7 +190,9 @@ class Comparison(Shown):
         return pd.DataFrame(self.rows(at=at, level=level), pd.Index(self.names, name="agent", tupleize_cols=False))
 
     def __str__(self) -> str:
-        return f"{self!r}\n{self.summary().to_string(float_format='{:.6g}'.format, na_rep='', line_width=100)}"
+        """The columns that fit a terminal."""
+        shown = [self.figure, "low", "high", "gap", "reached", f"{self.unit}_needed", "iterations", "seconds"]
+        return f"{self!r}\n{self.summary().filter(shown).to_string(float_format='{:.6g}'.format, na_rep='')}"
 
     def __repr__(self) -> str:
         failed = f", {len(self.failures):,} runs failed" if self.failures else ""
