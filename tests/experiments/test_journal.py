@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import time
 from functools import partial
 
 import gymnasium
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -138,3 +140,43 @@ def test_a_fingerprint_of_worlds():
     assert fingerprint(room) == before != fingerprint(mk.Grid.parse("S.G").mdp(slip=0.1))
     with pytest.raises(mk.ModelError, match="cannot look inside"):
         fingerprint(threading.local())
+
+
+def _decorated(function):
+    return functools.wraps(function)(lambda *args: function(*args))
+
+
+class _Judge:
+    def __init__(self, mark):
+        self.mark = mark
+
+    @_decorated
+    def score(self, at):
+        return self.mark
+
+
+def _marked(mark, at):
+    return mark
+
+
+@pytest.mark.parametrize(
+    "score_of",
+    [
+        lambda mark: _Judge(mark).score,
+        lambda mark: functools.update_wrapper(functools.partial(_marked, mark), _marked),
+        lambda mark: (lambda own: lambda at: own())(functools.cache(lambda: mark)),
+        lambda mark: (lambda own: lambda at: own())(numba.njit(lambda: mark)),
+    ],
+    ids=["method", "partial", "cached", "compiled"],
+)
+def test_a_wrapped_function_is_known_by_what_it_holds(score_of, tmp_path):
+    forest, options = mk.worlds.forest(), {"steps": [1], "seeds": 1, "out": tmp_path}
+    runs = [
+        mk.compare(mk.worlds.forest(), {"q": mk.QLearning()}, score=score_of(mark), **options) for mark in (1, 2, 1)
+    ]
+    assert [(run.mean("q").estimate, run.resumed) for run in runs] == [(1, 0), (2, 0), (1, 1)]
+
+
+def test_an_environment_is_known_again_after_use(tmp_path):
+    env, options = gymnasium.make("FrozenLake-v1"), {"seeds": 1, "test_episodes": 1, "out": tmp_path}
+    assert [mk.compare(env, {"random": "random"}, **options).resumed for _ in range(2)] == [0, 1]

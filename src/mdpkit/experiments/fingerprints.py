@@ -13,16 +13,20 @@ import sys
 import sysconfig
 import threading
 from collections.abc import Iterator
-from functools import cached_property
-from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from functools import cache, cached_property
+from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis))
 _WITHOUT_SETTINGS = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
+# Any other wrapper, such as a bound method or a partial, may hold settings of its own.
+_PLAIN_WRAPPERS: Any = (staticmethod, classmethod, kernel, type(cache(abs)))
+_GYMNASIUMS_CACHE = "_cached_spec"
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
@@ -70,8 +74,8 @@ def _parts(thing: Any) -> Any:
         return thing.__qualname__, thing.__bases__, members
     if isinstance(thing, property | cached_property):
         return [thing.fget if isinstance(thing, property) else thing.func]
-    if "__wrapped__" in getattr(thing, "__dict__", ()) or isinstance(thing, staticmethod | classmethod):
-        return [thing.__wrapped__]  # a cached or compiled function
+    if isinstance(thing, _PLAIN_WRAPPERS) or type(thing).__module__ == "numba.core.registry":
+        return [thing.__wrapped__]
     return () if isinstance(thing, _WITHOUT_SETTINGS) else _reduced(thing)
 
 
@@ -98,9 +102,17 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(inner)
 
 
+def _is_set(cell: CellType) -> bool:
+    try:
+        cell.cell_contents  # noqa: B018
+    except ValueError:
+        return False
+    return True
+
+
 def _function(function: FunctionType) -> Iterator[Any]:
     yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-    used = [cell.cell_contents for cell in function.__closure__ or ()]
+    used = [cell.cell_contents for cell in function.__closure__ or () if _is_set(cell)]
     if (release := _release(function.__globals__.get("__name__"))) is not None:
         yield from (function.__module__, function.__qualname__, release, used)
         return
@@ -129,5 +141,5 @@ def _reduced(thing: Any) -> Iterator[Any]:
     for part in [reduced] if isinstance(reduced, str) else reduced:
         if type(part) is dict:
             caches = [key for key in part if isinstance(getattr(type(thing), str(key), None), cached_property)]
-            part = {key: value for key, value in part.items() if key not in caches}
+            part = {key: value for key, value in part.items() if key not in (*caches, _GYMNASIUMS_CACHE)}
         yield list(part) if isinstance(part, Iterator) else part
