@@ -171,9 +171,7 @@ def _marked(mark, at):
 )
 def test_a_wrapped_function_is_known_by_what_it_holds(score_of, tmp_path):
     forest, options = mk.worlds.forest(), {"steps": [1], "seeds": 1, "out": tmp_path}
-    runs = [
-        mk.compare(mk.worlds.forest(), {"q": mk.QLearning()}, score=score_of(mark), **options) for mark in (1, 2, 1)
-    ]
+    runs = [mk.compare(forest, {"q": mk.QLearning()}, score=score_of(mark), **options) for mark in (1, 2, 1)]
     assert [(run.mean("q").estimate, run.resumed) for run in runs] == [(1, 0), (2, 0), (1, 1)]
 
 
