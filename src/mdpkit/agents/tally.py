@@ -153,5 +153,7 @@ def steps_frame(rows: Floats, states: Names, actions: Names) -> pd.DataFrame:
 
     state, action, reward, next_state, terminated, episode, duration = rows.T
     columns = [named(states, state), named(actions, action), reward, named(states, next_state), terminated != 0]
-    frame = pd.DataFrame(dict(zip(STEP_COLUMNS, [*columns, episode.astype(np.int64), duration], strict=True)))
-    return frame if (duration != 1).any() else frame.drop(columns="duration")
+    table = dict(zip(STEP_COLUMNS, [*columns, episode.astype(np.int64), duration], strict=True))
+    if (duration == 1).all():
+        del table["duration"]
+    return pd.DataFrame(table)

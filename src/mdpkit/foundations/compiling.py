@@ -34,7 +34,7 @@ _LARGEST_BLOCK = 1 << 22  # entries: more could keep Ctrl-C waiting
 _unregistered: list[Callable[..., Any]] = []
 inlined: set[Callable[..., Any]] = set()
 lock = threading.RLock()
-INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
+INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 timed = ContextVar("timed", default=False)
 
 

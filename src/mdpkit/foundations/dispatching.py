@@ -27,6 +27,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 _SECONDS_PER_STEP = 5e-5  # in the interpreter
+_PLAIN = frozenset({bool, int, float})
 _unregistered: list[Any] = []
 
 
@@ -110,7 +111,7 @@ def _mapped(record: Any, change: Callable[[str, NDArray[Any]], NDArray[Any]], pr
     if not isinstance(record, tuple):
         return record
     named = zip(getattr(record, "_fields", range(len(record))), record, strict=True)
-    parts = [_mapped(part, change, f"{prefix}{name}.") for name, part in named]
+    parts = [part if type(part) in _PLAIN else _mapped(part, change, f"{prefix}{name}.") for name, part in named]
     return type(record)(*parts) if _is_record(record) else tuple(parts)
 
 
@@ -128,9 +129,12 @@ def with_state(record: T, state: Mapping[str, NDArray[Any]], prefix: str = "") -
 
 def copied(record: T) -> T:
     """A record with a state of its own. Fields that held one array still do."""
-    state = state_of(record)
-    copies = {id(array): array.copy() for array in state.values()}
-    return with_state(record, {path: copies[id(array)] for path, array in state.items()})
+    copies: dict[int, NDArray[Any]] = {}
+
+    def own(path: str, array: NDArray[Any]) -> NDArray[Any]:
+        return copies.setdefault(id(array), array.copy()) if array.flags.writeable else array
+
+    return _mapped(record, own)  # type: ignore[no-any-return]
 
 
 def restored(record: T, writable: Collection[str]) -> T:
