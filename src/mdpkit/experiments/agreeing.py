@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.experiments.followers import _translated
 from mdpkit.foundations.arrays import EPSILON, Mask
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policies import Policy, as_policy, probabilities_of
+from mdpkit.model.policies import Policy, as_policy, is_estimated, translated
 from mdpkit.model.spaces import matching
 from mdpkit.solvers.solution import Solution
 
@@ -54,17 +53,12 @@ def best_choices(best: Solution) -> Mask:
 
 
 def read(mdp: MDP, policy: Any) -> tuple[Policy, Mask]:
-    """The policy in the model's choices, and the states of which it knows anything.
-
-    The solution of an estimated model lacks the states that its log never left. There it acts at random.
-    """
+    """The policy in the model's choices, and the states of which it knows anything."""
     known: Any = np.ones(mdp.n_states, bool)
     if hasattr(policy, "visits"):
         known = np.append(policy.visits.any(axis=1), False)[matching(mdp.states, policy.states)]
-    elif isinstance(policy, Solution) and policy.mdp.evidence is not None:
-        shares = _translated(policy, mdp.states, mdp.actions)
-        known, at_random = shares.any(axis=1), probabilities_of(mdp, as_policy(mdp, "random"))
-        policy = "random" if at_random is None else np.where(known[:, None], shares, at_random)
+    elif is_estimated(policy):
+        known = translated(policy, mdp.states, mdp.actions).any(axis=1)
     return as_policy(mdp, policy), known
 
 

@@ -14,7 +14,7 @@ from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream, below, draw, uniform
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
-from mdpkit.model.policies import as_policy
+from mdpkit.model.policies import as_policy, is_estimated, translated
 from mdpkit.model.rows import SUM_TOLERANCE
 from mdpkit.model.spaces import matching
 from mdpkit.model.storage import Rows, Store
@@ -53,23 +53,14 @@ def on_names(states: Names, actions: Names, policy: Any, random: Stream) -> Foll
         policy = policy.to_dict()
     if isinstance(policy, Mapping):
         live = np.array([policy.get(state) is not None for state in states])
-    elif hasattr(policy, "mdp") and hasattr(policy, "mixture"):
-        policy = _translated(policy, states, actions)
+    elif hasattr(policy, "mdp") and hasattr(policy, "mixture") and not is_estimated(policy):
+        policy = translated(policy, states, actions)
         live = policy.any(axis=1)
     elif np.shape(policy) == live.shape:
         live = np.asarray(policy, object) != -1
     blank = _blank_model(states, actions, live)
     follower = on_model(blank, policy, random)
     return follower._replace(action=blank.store.action[follower.action])
-
-
-def _translated(solution: Any, states: Names, actions: Names) -> Floats:
-    """A solution's probabilities, for a world that may name or number things in its own way."""
-    own = solution.probabilities
-    if own is None:
-        own = np.arange(solution.mdp.n_actions) == solution.policy[:, None]
-    padded = np.pad(own.astype(float), ((0, 1), (0, 1)))  # -1 picks the zeros
-    return padded[np.ix_(matching(states, solution.mdp.states), matching(actions, solution.mdp.actions))]
 
 
 def chooser(policy: Any, states: Callable[[], Names], actions: Any, random: Stream) -> Chooser:
@@ -95,9 +86,12 @@ def chooser(policy: Any, states: Callable[[], Names], actions: Any, random: Stre
         stages = [policy.stage_policy(step) for step in range(policy.horizon)]
     else:
         first, action, cumulative, _ = on_names(names, actions, policy, random)
+    is_blank = ~translated(policy, names, actions).any(axis=1) if is_estimated(policy) else np.zeros(len(names), bool)
 
     def choose(observation: Any, mask: Any, step: int) -> Any:
         state = names.index(observation)
+        if is_blank[state] and (staged or mask is not None):
+            return _any_action(actions, mask, random)
         if staged:
             own = stages[step][own_state[state]] if own_state[state] >= 0 else -1
             position = action_of[own] if own >= 0 else -1

@@ -25,6 +25,7 @@ from mdpkit.model.settings import check_discount
 from mdpkit.model.spaces import matching, names_of
 from mdpkit.solvers.horizon import stage_models
 from mdpkit.worlds.outside import Outside, as_world, has_time_limit
+from mdpkit.worlds.partial.policies import refuse_state_policy
 from mdpkit.worlds.protocol import World
 from mdpkit.worlds.sampling import choice_world
 from mdpkit.worlds.stepping import Stepper
@@ -86,6 +87,8 @@ def simulate(
         world = as_world(world)
     elif horizon is not None:
         stages = stage_models([world], horizon)
+    if getattr(getattr(world, "states", None), "observed", False):
+        refuse_state_policy(policy)
     given, discount = discount, _discount(discount, world, policy)
     own_limit = world.max_steps if isinstance(world, World) else UNLIMITED if has_time_limit(world) else None
     limits = [limit for limit in (max_steps or own_limit, horizon) if limit is not None]

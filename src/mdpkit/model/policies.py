@@ -12,7 +12,9 @@ from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.model.labels import aligned, by_state
 from mdpkit.model.matrices import is_sparse
 from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
 from mdpkit.model.rows import SUM_TOLERANCE
+from mdpkit.model.spaces import matching
 
 
 class Policy(NamedTuple):
@@ -27,10 +29,11 @@ def as_policy(mdp: MDP, policy: Any) -> Policy:
     if isinstance(policy, str):
         if policy != "random":
             raise ModelError(f"{policy!r} is not a policy. Give 'random', a solution, a dict, a function or an array.")
-        allowed = _allowed(mdp)
-        return _from_weights(mdp, allowed / np.bincount(mdp.store.state, allowed)[mdp.store.state])
+        return _from_weights(mdp, _at_random(mdp))
     if hasattr(policy, "positions_in"):  # a run or a live agent
         return _from_positions(mdp, policy.positions_in(mdp))
+    if is_estimated(policy) and policy.mdp.store is not mdp.store:
+        return _from_estimate(mdp, policy)
     if hasattr(policy, "mdp") and hasattr(policy, "action"):
         if policy.mdp.states != mdp.states or policy.mdp.actions != mdp.actions:
             return _from_names(mdp, policy.action if policy.probabilities is None else policy.mixture)
@@ -43,6 +46,43 @@ def as_policy(mdp: MDP, policy: Any) -> Policy:
             mdp.states.index(state)
         return _from_names(mdp, policy.get)
     return _from_names(mdp, policy) if callable(policy) else _from_array(mdp, policy)
+
+
+def is_estimated(policy: Any) -> bool:
+    """Whether it is the solution of an estimated model. That acts at random in the states that its log never left."""
+    return hasattr(policy, "mixture") and policy.mdp.evidence is not None
+
+
+def translated(solution: Any, states: Names, actions: Names) -> Floats:
+    """A solution's probabilities, for a world that may name or number things in its own way."""
+    own = solution.probabilities
+    if own is None:
+        own = np.arange(solution.mdp.n_actions) == solution.policy[:, None]
+    padded = np.pad(own.astype(float), ((0, 1), (0, 1)))  # -1 picks the zeros
+    return padded[np.ix_(matching(states, solution.mdp.states), matching(actions, solution.mdp.actions))]
+
+
+def _from_estimate(mdp: MDP, solution: Any) -> Policy:
+    own, live = solution.mdp, ~mdp.terminal
+    if getattr(own.counts.states, "observed", False) and not (mdp.evidence or getattr(mdp.states, "observed", False)):
+        raise ModelError("this solution acts on observations, not on states. Give its partly observed world.")
+    known = np.append(solution.policy >= 0, False)[matching(mdp.states, own.states)]
+    if not known.any():
+        raise ModelError(f"the solution was estimated on the states {own.states!r}, but these are {mdp.states!r}.")
+    if (own.states, own.actions) == (mdp.states, mdp.actions) and solution.probabilities is None and known[live].all():
+        return _from_positions(mdp, solution.policy)
+    shares = translated(solution, mdp.states, mdp.actions)
+    for state in np.flatnonzero(known & live & ~shares.any(axis=1))[:1]:
+        name = mdp.states[state]
+        raise ModelError(f"in state {name!r} the solution takes an action that is not among {mdp.actions!r}.")
+    unknown = ~known[mdp.store.state]
+    shares[mdp.store.state[unknown], mdp.store.action[unknown]] = _at_random(mdp)[unknown]
+    return _from_probabilities(mdp, shares)
+
+
+def _at_random(mdp: MDP) -> Floats:
+    allowed = _allowed(mdp)
+    return allowed / np.bincount(mdp.store.state, allowed)[mdp.store.state]
 
 
 def actions_of(mdp: MDP, choice: Marks) -> Integers:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpkit.foundations import threads
 from mdpkit.foundations.arrays import Floats, Marks, Mask, owners
-from mdpkit.foundations.errors import NotConverged
+from mdpkit.foundations.errors import ModelError, NotConverged
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import as_policy
 from mdpkit.solvers.mixing import mixed, under_policy
@@ -29,10 +29,22 @@ def loss(mdp: MDP, policy: Any, **criterion: Any) -> Floats:
     >>> loss(mk.from_arrays([np.eye(1), np.eye(1)], [[1, 3]], discount=0.5), [0]).round(6)
     array([4.])
     """
-    best, own = solve(mdp, **criterion), evaluate(mdp, policy, **criterion)
+    best, own = solve(_model(mdp), **criterion), evaluate(mdp, policy, **criterion)
     with np.errstate(invalid="ignore"):
         gap = best.mdp.sign * (best.values - own.values)
     return np.where(gap > best.error_bound + own.error_bound, gap, 0.0)
+
+
+def _model(mdp: Any) -> MDP:
+    if isinstance(mdp, MDP):
+        return mdp
+    if getattr(mdp, "underlying", None) is not None:
+        mend = "evaluate(world, policy) scores a policy on its observations, and world.underlying is its model."
+    elif isinstance(getattr(mdp, "mdp", None), MDP):
+        mend = "Give its .mdp."
+    else:
+        mend = "Build one with from_arrays, from_gymnasium, load or estimate, or score the policy with simulate."
+    raise ModelError(f"this needs an MDP, not {mdp!r:.80}. {mend}")
 
 
 class MarkovChain:
@@ -44,7 +56,7 @@ class MarkovChain:
     """
 
     def __init__(self, mdp: MDP, policy: Any) -> None:
-        self.mdp, self._policy = mdp, as_policy(mdp, policy)
+        self.mdp, self._policy = _model(mdp), as_policy(mdp, policy)
 
     def _moves(self, problem: Problem) -> csr_array:
         """(S, S), with no entries for terminal states or the sink."""

@@ -64,12 +64,8 @@ def plan(run: mk.Run) -> mk.Solution:
 
 
 def seconds(at: Any) -> dict[str, float]:
-    world, policy = at.world, at.policy
-    if isinstance(policy, mk.Solution):  # in a state that it knows nothing of, it takes the first action, as a run does
-        known = dict(zip(policy.mdp.states, policy.policy.clip(0), strict=True))
-        policy = np.array([known.get(state, 0) for state in world.states])
-    chases = mk.simulate(world, policy, episodes=TEST_CHASES, seed=at.seed)
-    return {"capture": float(chases.lengths.mean()) * world.physics.decision_time}
+    chases = mk.simulate(at.world, at.policy, episodes=TEST_CHASES, seed=at.seed)
+    return {"capture": float(chases.lengths.mean()) * at.world.physics.decision_time}
 
 
 def seconds_and_agreement(at: Any) -> dict[str, float]:
