@@ -26,6 +26,7 @@ class PrioritizedSweeping(HopefulAgent):
     """Counts what it sees, and after each step backs up the `backups` states whose values have changed most.
 
     The first choice when steps are dear. Changes below `threshold` of a value wait until the state is visited.
+    By default that is a hundredth of `1 - discount`, and at least 1e-4.
     `groups` says which states are alike: a function or dict from a state to its group, or a list by position. Each
     state then counts its group's experience as `borrow` tries of its own. `pair_groups` does so for a state and an
     action, which can express a symmetry. While exploring, an action is kept for up to `hold` steps if the state stays
@@ -38,7 +39,7 @@ class PrioritizedSweeping(HopefulAgent):
     """
 
     backups: int = 20
-    threshold: float = 1e-4
+    threshold: float | None = None
     groups: Any = None
     pair_groups: Any = None
     borrow: float = 10.0
@@ -47,7 +48,8 @@ class PrioritizedSweeping(HopefulAgent):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_whole(self.backups, "backups", 1)
-        check_number(self.threshold, "threshold", 0, 1)
+        if self.threshold is not None:
+            check_number(self.threshold, "threshold", 0, 1)
         check_number(self.borrow, "borrow", 1e-3, 1e9)
         check_whole(self.hold, "hold", 1)
         if self.groups is not None and self.pair_groups is not None:
@@ -83,7 +85,9 @@ class PrioritizedSweeping(HopefulAgent):
         n, shape, hope = task.n_states, (task.n_states, task.n_actions), self.first_hope(task)
         hopeful = self.table(task, np.full(shape, hope[HOPE])), new_counts(*shape), np.full(n, hope[HOPE]), new_queue(n)
         plain, habit = (np.zeros(shape), np.zeros(n), new_queue(n)), Habit(int(self.hold), np.zeros(1, np.int64))
-        return Sweeper(*hopeful, *plain, hope, int(self.backups), float(self.threshold), habit)
+        # What is held back adds up over about 1 / (1 - discount) steps, so a short horizon can afford more of it.
+        threshold = max(0.01 * (1 - task.discount), 1e-4) if self.threshold is None else self.threshold
+        return Sweeper(*hopeful, *plain, hope, int(self.backups), float(threshold), habit)
 
     def attend(self, learner: Sweeper | Borrower, step: int) -> Sweeper | Borrower:
         if isinstance(learner, Borrower):
