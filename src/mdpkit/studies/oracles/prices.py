@@ -42,8 +42,8 @@ def reasons(bench: Bench, build: Any, is_sutton: bool) -> list[Any]:
     rows += _rows(dataclasses.replace(bench, steps=longer), {("1", "slow"): (full, slow(longer))})
     rows += _rows(bench, cheaper)
     note = (
-        f"The slow learner takes {longer:,} steps. The last two columns are the steps and consultations of the policy "
-        "that earns the most, where a short search proves it."
+        f"Runs in each class, of {bench.seeds}. The slow learner takes {longer:,} steps. The last two columns are the "
+        "steps and consultations of the policy that earns the most, where a short search proves it."
     )
     return [
         "Runs are classed by physical steps, but the agent pays for consultations too. So the policy that earns the "
@@ -59,6 +59,7 @@ def reasons(bench: Bench, build: Any, is_sutton: bool) -> list[Any]:
 
 
 def sweep(bench: Bench, build: Any) -> list[Any]:
+    bench = dataclasses.replace(bench, seeds=-(-bench.seeds // 2))  # a trend needs fewer than a verdict does
     contenders = {
         (oracle, f"{price:g}"): (build(oracle, price=price, duration=0), patient(bench.steps))
         for oracle in ("state", "action")
@@ -80,10 +81,13 @@ def sweep(bench: Bench, build: Any) -> list[Any]:
         ax.set(xscale="log", ylim=(0, bench.seeds))
         ax.set_xticks(PRICES, [f"{price:g}" for price in PRICES])
         ax.minorticks_off()
-        palette.tidy(ax, "price, in steps", f"runs that end at {bench.classes.names[0]}")
+        palette.tidy(ax, "price, in steps", f"runs of {bench.seeds} that end at {bench.classes.names[0]}")
         palette.key(ax)
 
-    note = "Patient SARSA(λ). Asking takes no time, and advice that is carried out costs the price on top of its move."
+    note = (
+        f"Runs of patient SARSA(λ) in each class, of {bench.seeds}. Asking takes no time, and advice that is carried "
+        "out costs the price on top of its move."
+    )
     return [
         Table("Prices", ["oracle", "price", *bench.columns, *_BEST], rows, note, formats=FORMATS),
         Figure("Shortest paths by price", draw, size=(7, 3)),
