@@ -77,6 +77,19 @@ def test_a_stopped_search_keeps_the_policy_that_it_was_given():
     assert mk.best_memoryless(world, seconds=1e-9).nodes == 0
 
 
+def test_a_bare_map_is_seen_through_its_sensor():
+    corridor = mk.Grid.parse("..G..")
+    assert mk.aliasing(corridor) == {231: {(0, 1): ["right"], (0, 3): ["left"]}}
+    assert mk.best_memoryless(corridor).start_value == np.inf
+    assert len(mk.worlds.Memory(corridor).inner.states) == 3
+
+
+def test_a_search_on_states_is_no_policy_on_observations():
+    forest = mk.worlds.forest()
+    with pytest.raises(mk.ModelError, match="needs to know the state"):
+        mk.evaluate(Observed(forest, [2, 1, 0]), mk.best_memoryless(forest))
+
+
 def test_aliasing_counts_ties_but_not_standing_still():
     assert mk.aliasing(Observed(mk.Grid.parse("G.\n.."), lambda cell: cell[1])) == {}
     blind = Observed(mk.Grid.parse(".G.").mdp().reach("goal"), lambda cell: 0)

@@ -86,9 +86,10 @@ def as_model(world: Any) -> Any:
 
 
 def as_seen(world: Any) -> Any:
-    """As `as_model`, but a Cassandra file is seen through its own observations."""
-    world = as_model(world)
-    return Observed(world) if isinstance(world, MDP) and world.observations is not None else world
+    """As `as_model`, but a map or a Cassandra file is seen through its usual sensor."""
+    model = as_model(world)
+    has_sensor = isinstance(world, Grid) or (isinstance(model, MDP) and model.observations is not None)
+    return Observed(model) if has_sensor else model
 
 
 def joint_of(world: Any) -> Joint:

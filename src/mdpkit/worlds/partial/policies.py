@@ -27,9 +27,10 @@ def _menu(joint: Joint, covered: Mask) -> MDP:
 
 def refuse_state_policy(policy: Any) -> None:
     """States and observations may have the same names, so a match of names proves nothing."""
-    if (mdp := getattr(policy, "mdp", None)) is None:
-        return
-    if not isinstance((mdp if mdp.evidence is None else mdp.counts).states, ObservationNames):
+    on_observations = getattr(policy, "is_partial", True)
+    if (mdp := getattr(policy, "mdp", None)) is not None:
+        on_observations = isinstance((mdp if mdp.evidence is None else mdp.counts).states, ObservationNames)
+    if not on_observations:
         raise ModelError(
             f"{policy!r} needs to know the state, and this world shows only observations. Score it on "
             "world.underlying, or give a dict or function of the observations."

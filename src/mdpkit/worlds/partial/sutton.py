@@ -59,8 +59,8 @@ class SuttonGrid(PartialWorld):
     """Sutton's grid as Crook and Hayes used it: 46 starts, seen through `eight_neighbours`.
 
     Every action takes a step, and pays 0 if it reaches the goal and -1 otherwise. So advice that is carried out has no
-    `price` on top of its move, unless one is given. With a price below 1 give `duration=0`, or it pays to ask for ever.
-    The options are those of `partly_observed`. `grid` is another map for the same task.
+    `price` on top of its move, unless one is given or it shares that of a `look`. With a price below 1 give
+    `duration=0`, or it pays to ask for ever. The options are those of `partly_observed`. `grid` is another map.
 
     >>> SuttonGrid(oracle="state")
     <SuttonGrid: 77 observations of 47 states, 5 actions>
