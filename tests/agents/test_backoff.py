@@ -102,3 +102,16 @@ def test_an_action_is_held_while_the_state_stays(groups):
 def test_bad_settings(settings, message):
     with pytest.raises(mk.ModelError, match=message):
         mk.PrioritizedSweeping(**settings).start(3, 2, 0.9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sweeping_holds_back_no_more_than_its_threshold(seed):
+    rng = np.random.default_rng(seed)
+    agent = mk.PrioritizedSweeping(backups=10_000, threshold=0.01, optimism=1)
+    live, state = agent.start(states=6, actions=3, discount=0.9, seed=seed), 0
+    live.begin(state)
+    for _ in range(150):
+        reward, state = rng.normal(state - 3), int(rng.integers(6))
+        live.observe(reward, state)
+        told, best = live.learner.hopeful_values, live.learner.table.q.max(axis=1)
+        assert (np.abs(best - told) <= 0.01 * np.abs(best) + 1e-12).all()

@@ -86,6 +86,9 @@ def sweep(plan: Plan, first: int, backups: int) -> None:
             tries = counts.tries[source, action] + plan.imagined
             if tries > 0:
                 kept = kept_share(counts, source, action, plan.haste)  # type: ignore[arg-type]
-                plan.q[source, action] += kept * counts.weights[row] / tries * change
-                enqueue(plan, np.int64(source))  # type: ignore[arg-type]
+                before, told = plan.q[source, action], plan.values[source]
+                plan.q[source, action] = after = before + kept * counts.weights[row] / tries * change
+                # An action that stays well below the state's value is not its best, or else the state is queued.
+                if max(before, after) >= told - 2 * plan.threshold * abs(told):
+                    enqueue(plan, np.int64(source))  # type: ignore[arg-type]
             link = np.int64(counts.links[row, NEXT_IN])
