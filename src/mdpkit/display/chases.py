@@ -15,6 +15,7 @@ from mdpkit.display.shapes import Disc, Line, Polygon, Shape
 from mdpkit.experiments.followers import chooser
 from mdpkit.foundations import randomness
 from mdpkit.worlds.pursuit.abstraction import SIGHTS, UNSEEN
+from mdpkit.worlds.pursuit.arena import floor_of
 from mdpkit.worlds.pursuit.drawing import CONE_COLOURS, ROBOT_COLOURS, WALL_COLOUR, cone, wall_pixels
 from mdpkit.worlds.pursuit.robot import poses_of
 from mdpkit.worlds.pursuit.world import Pursuit
@@ -33,7 +34,10 @@ def draw_arena(world: Pursuit, ax: Axes) -> None:
     height, width = (count * world.grid.resolution for count in world.grid.shape)
     colours = ListedColormap(["white", WALL_COLOUR])
     ax.imshow(wall_pixels(world.dynamics.arena, 600), colours, vmin=0, vmax=1, extent=(0, width, 0, height))
-    ax.set(xlabel="metres", ylabel="metres")
+    floor = np.argwhere(floor_of(world.grid)[::-1]) * world.grid.resolution  # a scanned map is mostly unknown ground
+    margin = world.grid.resolution + 0.03 * np.ptp(floor, axis=0).max()
+    low, high = np.maximum(floor.min(axis=0) - margin, 0), np.minimum(floor.max(axis=0) + margin, (height, width))
+    ax.set(xlabel="metres", ylabel="metres", xlim=(low[1], high[1]), ylim=(low[0], high[0]))
 
 
 @page_of.register(Pursuit)

@@ -86,7 +86,9 @@ def chooser(policy: Any, states: Callable[[], Names], actions: Any, random: Stre
         stages = [policy.stage_policy(step) for step in range(policy.horizon)]
     else:
         first, action, cumulative, _ = on_names(names, actions, policy, random)
-    is_blank = ~translated(policy, names, actions).any(axis=1) if is_estimated(policy) else np.zeros(len(names), bool)
+    is_blank = np.zeros(len(names), bool)
+    if is_estimated(policy):
+        is_blank[:] = ~translated(policy, names, actions).any(axis=1)
 
     def choose(observation: Any, mask: Any, step: int) -> Any:
         state = names.index(observation)

@@ -186,3 +186,9 @@ def test_gymnasium_renders_it():
     for pose, colour in zip(poses, [(0, 0x72, 0xB2), (0xD5, 0x5E, 0)], strict=True):
         row, column = np.argwhere((image == colour).all(axis=2)).mean(axis=0)
         assert (column / 48, 10 - row / 48) == pytest.approx(pose[:2], abs=0.06)
+
+
+def test_the_plot_leaves_out_the_ground_around_the_floor():
+    rows = ["#" * 30] * 10 + ["#" * 20 + "." * 5 + "#" * 5] * 4 + ["#" * 30] * 3
+    ax = mk.plot(mk.worlds.Pursuit(arena=mk.Grid.parse("\n".join(rows))))
+    assert (*ax.get_xlim(), *ax.get_ylim()) == pytest.approx((20, 25, 3, 7), abs=1.2)

@@ -123,14 +123,25 @@ def _evader_rate(chase: Chase, random: Stream) -> float:
 
 
 @inline
+def _bend(angle: float) -> tuple[float, float]:
+    """The cosine, and the sine over the angle. For the turn of one tick, the series is as exact and much faster."""
+    square = angle * angle
+    if square > 0.01:
+        return math.cos(angle), math.sin(angle) / angle
+    cosine = 1 + square * (-1 / 2 + square * (1 / 24 + square * (-1 / 720 + square * (1 / 40320))))
+    return cosine, 1 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square * (1 / 362880))))
+
+
+@inline
 def _move(chase: Chase, pose: Floats, other: Floats, room: float, length: float, angle: float) -> None:
     """Along an arc. A robot that would hit a wall or the other only turns."""
     east, north, radius = pose[EAST], pose[NORTH], chase.physics.radius
     if angle != 0:
-        cosine, sine = math.cos(angle / 2), math.sin(angle / 2)
+        cosine, chord = _bend(angle / 2)
+        sine = chord * angle / 2
         east, north = cosine * east - sine * north, cosine * north + sine * east  # along the chord
         pose[EAST], pose[NORTH] = cosine * east - sine * north, cosine * north + sine * east
-        length *= sine / (angle / 2)
+        length *= chord
     if length == 0:
         return
     if length < 0:

@@ -97,9 +97,10 @@ def _checked(name: str, value: Any) -> Any:
         check_count(value, name, 1)
         return int(value)
     if name == "sonar_angles":
-        if not (isinstance(value, list | tuple | range | np.ndarray) and 0 < np.size(value) <= _MOST_SONARS):
+        angles = value.tolist() if isinstance(value, np.ndarray) else value
+        if not (isinstance(angles, list | tuple | range) and 0 < len(angles) <= _MOST_SONARS):
             raise ModelError(f"sonar_angles must list 1 to {_MOST_SONARS} angles, such as (-30, 0, 30).")
-        return tuple(number(angle, "each of sonar_angles", -180, 180) for angle in np.ravel(value).tolist())
+        return tuple(number(angle, "each of sonar_angles", -180, 180) for angle in angles)
     if name.endswith("_reward"):
         return number(value, name, -math.inf)
     return number(value, name, 1e-6 if name in _POSITIVE else 0.0, _LARGEST.get(name, 1e9))
