@@ -1,6 +1,6 @@
 """Time the oracles study's main experiment and the search, and count the runs that reach each class.
 
-    python benchmarks/oracles.py [--seeds 100] [--data ../shared/data/cassandra]
+    python -m benchmarks.oracles [--seeds 100] [--data ../shared/data/cassandra]
 
 The exit status is 1 if a target is missed. The counts are for 100 seeds, and the time is for 2 cores.
 """
@@ -53,7 +53,7 @@ def on_suttons_grid(seeds: int) -> list[bool]:
     return [
         verdict("The search proves 416, imports included (target: 1 s)", f"{searching:.2f} s", found and searching < 1),
         verdict(
-            f"3 x 4 x {seeds} runs, each scored 12 times (target: 30 s)", f"{learning:.1f} s", learning < 0.3 * seeds
+            f"3 x 4 x {seeds} runs, each scored 8 times (target: 30 s)", f"{learning:.1f} s", learning < 0.3 * seeds
         ),
         verdict("The fewest steps of any run with no oracle (target: 416)", f"{least:.0f}", least == 416),
         share("No oracle: SARSA(λ)", result.figures(f"none, {TRACED}")[:, -1], 416, 90),

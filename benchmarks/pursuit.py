@@ -1,8 +1,8 @@
-"""How fast the pursuit runs, in the paper's arenas and on large maps.
+"""How fast the pursuit runs, in the paper's arenas and on large maps, and how well the unguided agents learn.
 
     python -m benchmarks.pursuit [MAP ...]
 
-Each figure is the best of several runs on one core, once compiled. A tick moves both robots.
+Each speed is the best of several runs on one core, once compiled. A tick moves both robots.
 """
 
 import sys
@@ -12,7 +12,7 @@ import numpy as np
 
 import mdpkit as mk
 from benchmarks.timing import fastest
-from mdpkit.studies.pursuit.methods import BEYOND, WATKINS
+from mdpkit.studies.pursuit.methods import BEYOND, WATKINS, decisions
 
 NOISE = {"distance_noise": 0.05, "bearing_noise": 2, "sonar_noise": 0.02, "speed_noise": 0.1, "turn_noise": 3}
 
@@ -29,6 +29,25 @@ def million_ticks_a_second(world, agent, steps):
     took, run = fastest(lambda: mk.learn(world, agent, steps=steps, seed=0), patience=0.5)
     ticks = world.physics.ticks_per_decision
     return (steps * ticks - run.terminated.sum() * (ticks - 1)) / took / 1e6  # a capture may cut a decision short
+
+
+def seconds_to_capture(at):
+    chases = mk.simulate(at.world, at.policy, episodes=200, seed=at.seed)
+    return chases.lengths.mean() * at.world.physics.decision_time
+
+
+def captures():
+    """With more chases than the study has time for, and on other seeds."""
+    print("Seconds to capture after 5, 10 and 120 minutes: 100 seeds, 200 chases each, 95% intervals")
+    for arena, world in {"open": mk.worlds.Pursuit(), "obstacles": mk.worlds.Pursuit(obstacles=True)}.items():
+        agents = {"sweeping": mk.PrioritizedSweeping(), "back-off": BEYOND, "hand controller": world.hand_controller}
+        steps = [decisions(world, minutes) for minutes in (5, 10, 120)]
+        result = mk.compare(world, agents, steps=steps, seeds=range(20_000, 20_100), score=seconds_to_capture)
+        for name in agents:
+            means = (result.mean(name, at=at) for at in steps)
+            print(
+                f"  {arena}, {name}: " + ", ".join(f"{mean:.1f} ± {(high - low) / 2:.1f}" for mean, low, high in means)
+            )
 
 
 def main():
@@ -49,6 +68,7 @@ def main():
         built = time.perf_counter() - began
         rates = (f"{agent} {million_ticks_a_second(world, *how):.1f}" for agent, how in agents.items())
         print(f"  {name}, built in {built:.2f} s: {', '.join(rates)}")
+    captures()
 
 
 if __name__ == "__main__":

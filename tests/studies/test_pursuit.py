@@ -7,10 +7,10 @@ from mdpkit.studies.pursuit import findings
 
 def test_the_study_on_a_map(tmp_path):
     (tmp_path / "room.txt").write_text("\n".join(["." * 8] * 8))
-    page = mk.study("pursuit", seeds=3, maze=tmp_path / "room.txt")
+    page = mk.study("pursuit", seeds=3, maze=tmp_path / "room.txt", physics={"time_limit": 150})
     seconds = {row[0]: row[1:] for row in page.table("Seconds to capture: map").rows}
     assert seconds["Paper: Q-learning"] == [58.6, 50.5, 47.3, 35.2]
-    assert seconds["Random"][-1].estimate > 100
+    assert seconds["Random"][-1].estimate > 125
     for method in ("Hand controller", "Value iteration, guided", "Prioritized sweeping", "Sweeping with back-off"):
         assert seconds[method][-1].estimate < 35
     shares = page.table("Agreement of the policies: map").rows[3:]

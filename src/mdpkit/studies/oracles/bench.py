@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 FIRST_SEED = 1000  # the settings were chosen on seeds below 100
 FORMATS = {"arrives": ".1%", **dict.fromkeys(["consults", "best paid", "it consults"], "g")}
-_CHECKPOINTS = 12
+_CHECKPOINTS = 8
 _DRAWN = (
     "The median run of each agent's best learner. A cell has two arrows where the move depends on what came before."
 )

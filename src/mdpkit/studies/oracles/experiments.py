@@ -35,7 +35,7 @@ def study(*, seeds: int | None = None, maze: str | os.PathLike[str] | None = Non
     best = mk.best_memoryless(build(), discount=1)
     classes = Classes(float(distances.sum()), best.score.total_steps)
     bench, agents = Bench(classes, seeds, steps), learners(steps)
-    model = {"learnt model": mk.ModelBased(growth=4, optimism=0, epsilon=agents[TRACED].epsilon)}
+    model = {"learnt model": mk.ModelBased(growth=10, optimism=0, epsilon=agents[TRACED].epsilon)}
 
     talk = {"no oracle": build(), "state oracle": build("state"), "action oracle": build("action")}
     beyond = {"looking": build(look=True), "memory of 1": build(memory=1)}
@@ -46,9 +46,6 @@ def study(*, seeds: int | None = None, maze: str | os.PathLike[str] | None = Non
     }
     remembering = {"no memory": build(), "memory of 1": build(memory=1), "memory of 2": build(memory=2)}
     looks = crossed(beyond, agents) | crossed(further, {TRACED: agents[TRACED]})
-    reasons, by_price = prices.reasons(bench, build, maze is None), prices.sweep(bench, build)
-    with threads.limited_to(1):  # these runs are mostly tiny solves, which only wait for each other
-        modelled = bench.section("Learnt models", crossed(remembering, model), columns=3, checkpoints=3)
     parts = [
         *_opening(build(), best, classes, maze is None),
         Heading("The talk: three agents by four learners"),
@@ -56,17 +53,18 @@ def study(*, seeds: int | None = None, maze: str | os.PathLike[str] | None = Non
         "Asking for the action is one too, and the advice is carried out within it.",
         *bench.section("Oracles", crossed(talk, agents), columns=4),
         Heading("What keeps the state oracle from the shortest paths"),
-        *reasons,
+        *prices.reasons(bench, build, maze is None),
+        Heading("The price of an oracle"),
+        *prices.sweep(bench, build),
         Heading("Active perception and memory"),
         "A look costs what a move does, and shows the eight neighbours of the next cell in one direction. At 0.1 it "
         "also takes no time. A memory holds the last observations and actions.",
-        *bench.section("Looks and memory", looks, columns=4, checkpoints=6),
+        *bench.section("Looks and memory", looks, columns=4, checkpoints=4),
         Heading("A learnt model"),
         "The agent counts what follows each observation and action, and solves that model as if it were the world.",
-        *modelled,
-        Heading("The price of an oracle"),
-        *by_price,
     ]
+    with threads.limited_to(1):  # these runs are mostly tiny solves, which only wait for each other
+        parts += bench.section("Learnt models", crossed(remembering, model), columns=3, checkpoints=3)
     named = agents | model | {"patient": patient(steps), "slow": slow(steps * 10 // 3)}
     settings = {"maze": str(maze or "Sutton's grid"), "seeds": seeds, "first seed": FIRST_SEED, "steps": steps}
     settings |= {"discount": discount, **{name: repr(agent) for name, agent in named.items()}}

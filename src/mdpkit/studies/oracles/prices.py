@@ -13,6 +13,10 @@ from mdpkit.studies.oracles.settings import TRACED, constant, learners, patient,
 PRICES = (0.1, 0.25, 0.5, 1.0, 2.0)
 _EFFORT = 4000  # of a search: nodes times cells
 _BEST = "best paid", "it consults"
+_ON_BEST = (
+    "The last two columns are the steps and consultations of the policy that earns the most, where a short search "
+    "proves it."
+)
 
 
 def _rows(bench: Bench, contenders: Contenders) -> list[list[Any]]:
@@ -42,8 +46,8 @@ def reasons(bench: Bench, build: Any, is_sutton: bool) -> list[Any]:
     rows += _rows(dataclasses.replace(bench, steps=longer), {("1", "slow"): (full, slow(longer))})
     rows += _rows(bench, cheaper)
     note = (
-        f"Runs in each class, of {bench.seeds}. The slow learner takes {longer:,} steps. The last two columns are the "
-        "steps and consultations of the policy that earns the most, where a short search proves it."
+        f"Runs in each class, of {bench.seeds}. The usual learner is that of the first table. The patient one explores "
+        f"more and has a small step size; the slow one goes further that way, for {longer:,} steps. {_ON_BEST}"
     )
     return [
         "Runs are classed by physical steps, but the agent pays for consultations too. So the policy that earns the "
@@ -59,7 +63,7 @@ def reasons(bench: Bench, build: Any, is_sutton: bool) -> list[Any]:
 
 
 def sweep(bench: Bench, build: Any) -> list[Any]:
-    bench = dataclasses.replace(bench, seeds=-(-bench.seeds // 2))  # a trend needs fewer than a verdict does
+    bench = dataclasses.replace(bench, seeds=-(-bench.seeds // 4))  # a trend needs fewer than a verdict does
     contenders = {
         (oracle, f"{price:g}"): (build(oracle, price=price, duration=0), patient(bench.steps))
         for oracle in ("state", "action")
@@ -86,7 +90,7 @@ def sweep(bench: Bench, build: Any) -> list[Any]:
 
     note = (
         f"Runs of patient SARSA(λ) in each class, of {bench.seeds}. Asking takes no time, and advice that is carried "
-        "out costs the price on top of its move."
+        f"out costs the price on top of its move. {_ON_BEST}"
     )
     return [
         Table("Prices", ["oracle", "price", *bench.columns, *_BEST], rows, note, formats=FORMATS),

@@ -13,6 +13,7 @@ from mdpkit.pages import Facts, Figure, Heading, Page, Part, Table, palette
 from mdpkit.studies.pursuit import methods
 from mdpkit.studies.pursuit.methods import MINUTES, MODEL, Q_LEARNING, decisions
 from mdpkit.worlds import Pursuit
+from mdpkit.worlds.pursuit.physics import physics_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,8 +28,13 @@ PAPER_SHARES = {
 _Rows = Mapping[str, Sequence[Any]]
 
 
-def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **physics: Any) -> Page:
-    """`maze` is a map on which to run, in the place of the paper's two arenas."""
+def study(
+    *, seeds: int = 100, maze: str | os.PathLike[str] | None = None, physics: Mapping[str, Any] | None = None
+) -> Page:
+    """`maze` is a map on which to run, in the place of the two arenas. `physics` holds settings of `Pursuit`."""
+    if not isinstance(physics, Mapping | None):
+        raise mk.ModelError(f"physics= is {physics!r:.60}. Give a dict of settings, such as {{'evader_speed': 0.3}}.")
+    own: Any = physics_of(physics or {})._asdict()
     arenas = {"open arena": {}, "obstacles": {"obstacles": True}} if maze is None else {"map": {"arena": maze}}
     parts: list[Part] = [
         "Is it better to build a model of a pursuit and solve it, or to learn by trial? The paper ran each method 10 "
@@ -41,10 +47,9 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **phy
         "off from a state to all those with the evader on the same side, or their mirror images, until it knows more.",
     ]
     for name, arena in arenas.items():
-        world = Pursuit(**arena, **physics)
-        result = methods.race(world, seeds)
+        world = Pursuit(**arena, **own)
+        result, shares = methods.race(world, seeds)
         seconds = {method: _ours(result, method) for method in result.names}
-        shares = {figure: _ours(result, MODEL, figure) for figure in PAPER_SHARES}
         late = partial(mk.learn, world, methods.BEYOND, steps=decisions(world, 10), seed=methods.FIRST_SEED)
         parts += [
             Heading(name.capitalize()),
@@ -57,8 +62,8 @@ def study(*, seeds: int = 100, maze: str | os.PathLike[str] | None = None, **phy
     return Page("Pursuit: modelling against learning", parts, settings)
 
 
-def _ours(result: mk.Comparison, name: str, figure: str | None = None) -> list[mk.Interval]:
-    return [result.mean(name, figure, at=steps) for steps in result.checkpoints]
+def _ours(result: mk.Comparison, name: str) -> list[mk.Interval]:
+    return [result.mean(name, at=steps) for steps in result.checkpoints]
 
 
 def _table(title: str, rows: _Rows, published: _Rows, minutes: tuple[int, ...], note: str, style: str) -> Table:
