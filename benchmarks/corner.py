@@ -1,6 +1,6 @@
 """How well `AdaptivePartition` learns each task with its default settings, and what a step costs.
 
-    python benchmarks/corner.py [--seeds 40] [PART ...]
+    python -m benchmarks.corner [--seeds 40] [PART ...]
 
 A part is `speed` or the name of a task. The exit status is 1 if a target is missed.
 """
@@ -84,7 +84,11 @@ def verdict(what: str, figure: float, most: float | None = None) -> bool:
 def measured(at):
     if "Pendulum" in str(at.world):  # its episodes all have one length
         return {"cost": -mk.simulate(at.world, at.policy, episodes=20, seed=at.seed).totals.mean()}
-    return score(at) | {"noise cuts": at.run.cuts[-1] if at.run else 0}
+    figures = score(at) | {"noise cuts": at.run.cuts[-1] if at.run else 0}
+    if at.run and "CornerWorld" in str(at.world):
+        bare = mk.simulate(at.world, at.run.action, episodes=20, seed=at.seed, max_steps=100)
+        return figures | {"bare": bare.terminated.mean()}
+    return figures | {"bare": 0.0}
 
 
 def learning(task: str, seeds: int) -> list[bool]:
@@ -122,6 +126,8 @@ def learning(task: str, seeds: int) -> list[bool]:
             )
         )
         met.append(verdict(f"corner: regions over the {unmerged:.1f} without merging", regions[1] / unmerged, 1 / 1.5))
+        for episodes, share in zip(checkpoints, result.figures("agent", "bare").mean(axis=0), strict=True):
+            verdict(f"corner: share that run.action alone finishes after {episodes}", share)
     if task == "detour":
         met.append(
             verdict("detour: cuts along the noise after 202", result.figures("agent", "noise cuts")[:, -1].mean())

@@ -15,7 +15,7 @@ from mdpkit.display.page import Figure, Heading, Page, Panels, Table, Verbatim
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FIRST_SEED = 1000  # the agent's constants were chosen on seeds below 100
+FIRST_SEED = 2000  # the agent was not tuned on these
 TAUGHT, TEST_EPISODES = 2, 20
 CHECKPOINTS = [TAUGHT + more for more in (0, 10, 25, 50, 100, 200)]
 USUAL, POOR = "adaptive partition", "half-random teacher"

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from mdpkit.agents.partition.experience import MOVE, VARIANCE, is_still
-from mdpkit.agents.partition.scales import shortest
+from mdpkit.agents.partition.scales import FINEST, shortest
 from mdpkit.agents.partition.structures import HURRIES, RESTS, Structures
 from mdpkit.foundations.arrays import Floats, Mask
 from mdpkit.foundations.randomness import Stream, below, normal, uniform
@@ -74,7 +74,7 @@ def watch(own: Structures, trail: Floats, point: Floats, region: int, frustratio
 
 def _is_circling(own: Structures, points: Floats) -> bool:
     motion, moves = own.experience.motion, shortest(points[1:] - points[:-1], own.state_map.wraps)
-    moves *= (motion[MOVE] <= motion[VARIANCE]) / (np.sqrt(motion[MOVE]) + 1e-12)
+    moves *= (motion[MOVE] <= motion[VARIANCE]) / (np.sqrt(motion[MOVE]) + FINEST)
     lengths, gained = np.sqrt((moves * moves).sum(axis=1)), np.sqrt((moves.cumsum(axis=0) ** 2).sum(axis=1))
     walked = np.maximum.accumulate(lengths) < _LEAP * math.sqrt(points.shape[1])
     return bool((walked & (gained < _CIRCLING * lengths.cumsum()))[2:].any())

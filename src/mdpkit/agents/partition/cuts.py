@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.agents.partition.maps import NEAREST, NO_ORIGIN, ORIGIN, PROTOTYPES, THRESHOLD, along, nearest_prototype
-from mdpkit.agents.partition.scales import apart
+from mdpkit.agents.partition.scales import FINEST, apart
 from mdpkit.foundations.arrays import Floats, Mask
 from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.dispatching import generic
@@ -95,7 +95,7 @@ def cut_along_axis(
             while far < size and keys[far] < middle + blur:
                 far, ones_far = far + 1, ones_far + labels[far]
             gain = _gain(sample.entropies, size, ones, below, ones_below)
-            if gain > 0 and margin > 1e-9:
+            if gain > 0 and margin > FINEST:
                 blurred = _gain(sample.entropies, 2 * size, 2 * ones, near + far, ones_near + ones_far) / 2
                 merit = (gain + blurred) / 2 - tolls[axis] + 0.1 * min(margin / blur, 2.0)
                 if merit > most and blurred >= lasting * gain - 1e-9:

@@ -65,6 +65,9 @@ def remember(experience: Experience, wraps: Mask, region: int, row: Floats, step
     for axis in range(len(wraps)):
         gap = apart(row[STATE + axis], motion[MEAN, axis], wraps[axis])
         move = apart(row[experience.next_column + axis], row[STATE + axis], wraps[axis])
+        # These means never forget, so one wild reading must not count for more than a long way.
+        most = max(1.0, 4 * np.sqrt(motion[VARIANCE, axis]))
+        gap, move = min(max(gap, -most), most), min(abs(move), most)
         motion[MEAN, axis] += share * gap
         motion[VARIANCE, axis] += share * ((1 - share) * gap * gap - motion[VARIANCE, axis])
         motion[MOVE, axis] += share * (move * move - motion[MOVE, axis])

@@ -30,7 +30,7 @@ from mdpkit.agents.partition.experience import (
     is_still,
 )
 from mdpkit.agents.partition.maps import PART, descend
-from mdpkit.agents.partition.scales import apart
+from mdpkit.agents.partition.scales import FINEST, apart
 from mdpkit.agents.partition.structures import (
     HANDICAP,
     HURRIES,
@@ -127,7 +127,7 @@ def fit_plane(own: Structures, region: int) -> float:
                 gap = apart(rows[row, STATE + axis], centre, wraps[axis])
                 weight = 1.0 if rows[row, CELL] == chosen else _RIVAL_WEIGHT
                 spread, pull = spread + weight * gap * gap, pull + weight * gap * rows[row, EDGE]
-            ridge = experience.motion[MOVE, axis] + 1e-12
+            ridge = experience.motion[MOVE, axis] + FINEST**2
             change = (pull - ridge * model.slopes[region, axis]) / (spread + ridge)
             model.slopes[region, axis] += change
             for row in range(len(rows)):

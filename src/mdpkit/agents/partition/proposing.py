@@ -9,7 +9,7 @@ import numpy as np
 from mdpkit.agents.partition import cuts, labels
 from mdpkit.agents.partition.experience import CELL, EDGE, MOVE, STATE, VARIANCE, WORTH, recalled
 from mdpkit.agents.partition.maps import Cut
-from mdpkit.agents.partition.scales import shortest
+from mdpkit.agents.partition.scales import FINEST, shortest
 from mdpkit.agents.partition.structures import MEAN_EDGE, SCORE, SIZE, UNIT, Learner
 from mdpkit.foundations.arrays import Floats
 
@@ -94,7 +94,7 @@ class Proposer:
         motion = self._own.experience.motion
         suspect = (motion[MOVE] > motion[VARIANCE]) | (motion[MOVE] == 0)
         tolls = np.where(suspect, _SUSPECT_AXIS_TOLL, _NEW_AXIS_TOLL * ~self._agenda.cut_axes)
-        return tolls, np.where(suspect, 0.0, 0.45 * np.sqrt(motion[MOVE])) + 1e-9
+        return tolls, np.where(suspect, 0.0, 0.45 * np.sqrt(motion[MOVE])) + FINEST
 
     def _gap(self, unit: float) -> float:
         """The difference in value that is worth a region of its own. It widens as the regions multiply."""

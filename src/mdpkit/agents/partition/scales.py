@@ -12,7 +12,9 @@ from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.errors import ModelError
 
 MOST_DIMENSIONS = 256
-_UNBOUNDED = 1e30  # environments often give the largest float for a bound that they do not have
+FINEST = 1e-15  # of the cube: points that are closer differ by rounding
+_HUGE = 1e30  # sums of squares must not overflow
+_UNBOUNDED = 1e12  # environments often give a vast number for a bound that they do not have
 
 
 @inline
@@ -35,8 +37,9 @@ class Scale:
         if not 0 < self.size <= MOST_DIMENSIONS:
             raise ModelError(f"an {kind} has {self.size:,} numbers. Give from 1 to {MOST_DIMENSIONS}.")
         self.low, self.high = self._bounds(box.low, low, "low"), self._bounds(box.high, high, "high")
+        limit = _UNBOUNDED if low is None and high is None else _HUGE
         for dimension, (least, most) in enumerate(zip(self.low, self.high, strict=True)):
-            if not -_UNBOUNDED < least <= most < _UNBOUNDED:
+            if not -limit < least <= most < limit:
                 mend = {
                     "observation": "Give its usual range in the agent's low= and high=: a number for each "
                     "dimension, or None to keep its bound.",
@@ -61,11 +64,12 @@ class Scale:
             numbers = np.asarray(given, float).reshape(self.size)
         except (TypeError, ValueError):
             numbers = np.array([np.nan])
-        if not all(abs(number) < _UNBOUNDED for number in numbers.tolist()):
+        if not all(abs(number) < _HUGE for number in numbers.tolist()):
             raise ModelError(f"the {self.kind} is {given!r}. Give {self.size} finite numbers, as in {self.box}.")
         point = (numbers - self.low) / self.span
         for dimension in self._angles:
-            point[dimension] %= 1.0
+            if not 0 <= point[dimension] <= 1:  # a taught action at the upper bound must not become the lower one
+                point[dimension] %= 1.0
         return point  # type: ignore[no-any-return]
 
     def numbers(self, points: Floats) -> Floats:
