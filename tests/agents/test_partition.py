@@ -1,11 +1,15 @@
 import pickle
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
 import mdpkit as mk
+from mdpkit.agents.partition.maps import Map
 from mdpkit.formats.archive import container
 from mdpkit.foundations.dispatching import state_of
 
@@ -23,6 +27,14 @@ def same(one, other):
     ours, theirs = state_of(one.learner), state_of(other.learner)
     del ours["structures.experience.rows"]
     return np.array_equal(one.lengths, other.lengths) and all(np.array_equal(ours[key], theirs[key]) for key in ours)
+
+
+def assert_rules_hold(run, names, points):
+    lines = run.rules(names).splitlines()
+    assert len(lines) == run.n_regions == len(run.to_frame())
+    for point in points:
+        known = dict(zip(names, point, strict=True))
+        assert [n for n, line in enumerate(lines) if eval(line[3:].partition(":")[0], known)] == [run.region(point)]
 
 
 class Line(gymnasium.Env):
@@ -78,18 +90,54 @@ def test_angles_wrap():
     live.begin(angles[:1], action=0)
     for step, angle in enumerate(angles[1:], 1):
         live.observe(0.0, [angle], truncated=step == 40, action=int(abs(angle) > 2))
-    assert live.n_regions <= 3
-    assert [live.action([angle]) for angle in (-3.1, -2.5, -1, 0, 1, 2.5, 3.1, 3 + 2 * np.pi)] == [
-        1,
-        1,
-        0,
-        0,
-        0,
-        1,
-        1,
-        1,
-    ]
-    assert "round to" in live.rules()
+    assert [live.action([angle]) for angle in (-3.1, -2.5, -1, 0, 1, 2.5, 3.1)] == [1, 1, 0, 0, 0, 1, 1]
+    assert [live.action([angle + 2 * np.pi]) for angle in (-2.5, 0, 2.5)] == [1, 0, 1]
+    assert live.n_regions <= 3  # an arc takes two cuts, and its outside is opened in the middle
+    assert_rules_hold(live, ["a"], angles[:, None] + 0.01)
+
+
+def test_a_taught_action_at_the_end_of_a_turn_is_kept():
+    live = mk.AdaptivePartition().start(UNIT, turn := Box(-np.pi, np.pi, (1,)), 0.9)
+    assert live.begin([0.5], action=turn.high) == turn.high
+
+
+def test_one_wild_reading_does_no_lasting_harm():
+    live = taught(2).live()
+    live.begin([0, 1])
+    live.observe(0, [65535, 65535])
+    live.observe(0, [2, 1], truncated=True)
+    assert mk.simulate(WORLD, mk.learn(WORLD, live, episodes=30), episodes=10, seed=0).lengths.mean() < 22
+
+
+@pytest.mark.parametrize(("offset", "reach"), [(0, 1e10), (1e6, 10)])
+def test_loose_or_distant_bounds(offset, reach):
+    log = taught(2, keep_experience=True).experience
+    log = log.assign(state=log.state + offset, next_state=log.next_state + offset)
+    live = mk.AdaptivePartition().start(Box(offset - reach, offset + reach, (2,), float), WORLD.actions, 0.98, 0)
+    assert live.replay(log).n_regions > 10
+    assert_rules_hold(live, ["x", "y"], offset + np.random.default_rng(0).uniform(0, 10, (50, 2)))
+
+
+def test_ctrl_c_waits_for_the_end_of_a_revision(monkeypatch):
+    split = Map.split
+
+    def interrupted(*args):
+        done = split(*args)
+        signal.raise_signal(signal.SIGINT)
+        return done
+
+    whole = taught(1)
+    monkeypatch.setattr(Map, "split", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.warns(UserWarning, match="interrupted"):
+        run = taught(5)
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert same(run, whole)
+
+
+def test_a_teacher_that_comes_too_late_is_pointed_out(run):
+    with pytest.warns(UserWarning, match="60 episodes ago"):
+        taught(1, run)
 
 
 def test_durations_and_costs_by_hand():
@@ -108,11 +156,9 @@ def test_the_exported_model_has_the_plan_for_its_optimum():
 
 
 def test_rules_say_where_each_region_is(run):
-    lines = run.rules(["x", "y"]).splitlines()
-    assert len(lines) == run.n_regions == len(run.to_frame())
-    for x, y in np.random.default_rng(0).uniform(0, 10, (50, 2)):
-        holding = [n for n, line in enumerate(lines) if eval(line[3:].partition(":")[0], {"x": x, "y": y})]
-        assert holding == [run.region([x, y])]
+    assert_rules_hold(run, ["x", "y"], np.random.default_rng(0).uniform(0, 10, (200, 2)))
+    round_ = taught(60, mk.AdaptivePartition(observation_angles=[0, 1]))
+    assert_rules_hold(round_, ["x", "y"], np.random.default_rng(0).uniform(0, 10, (200, 2)))
 
 
 def test_each_step_is_kept_in_its_own_region_and_memory_is_bounded():
@@ -166,6 +212,36 @@ def test_a_log_teaches_as_the_teacher_did():
         live.replay(run.experience.assign(reward=np.nan))
     assert live.replay(run.experience).rules() == run.rules()
     assert mk.learn(WORLD, live, episodes=1).episodes == 3
+
+
+def test_a_log_may_come_from_a_file_or_have_a_column_for_each_number(tmp_path):
+    def learnt(log, **more):
+        return mk.AdaptivePartition().start(WORLD.states, WORLD.actions, 0.98, seed=0).replay(log, **more)
+
+    shown = mk.simulate(WORLD, WORLD.teacher, episodes=2, seed=0, trajectories=True)
+    log = shown.trajectories
+    log.to_csv(tmp_path / "log.csv")
+    assert learnt(pd.read_csv(tmp_path / "log.csv")).rules() == learnt(log).rules()
+    flat = pd.DataFrame(np.stack(log.state), columns=["x", "y"])
+    flat = flat.assign(heading=np.concatenate(log.action), reward=log.reward, terminated=log.terminated)
+    columns = {"state": ["x", "y"], "action": "heading"}
+    live = learnt(flat, columns=columns)
+    assert live.lengths.tolist() == shown.lengths.tolist()
+    assert mk.simulate(WORLD, live, episodes=10, seed=0).lengths.mean() < 24
+    assert learnt(flat[:5], columns=columns).steps == 4
+    for log, columns, message in ((flat, None, "columns="), ("log.csv", None, "read_csv"), (flat, {"x": 1}, "role")):
+        with pytest.raises(mk.ModelError, match=message):
+            learnt(log, columns=columns)
+
+
+def test_act_leaves_other_threads_and_simulations_alone():
+    run, place = taught(2), [4.0, 1.0]
+    before = mk.simulate(WORLD, run, episodes=10, seed=0).lengths
+    assert [run.act(place) for _ in range(4)][-1] != run.action(place)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(run.act, place).result() == run.action(place)
+    assert np.array_equal(mk.simulate(WORLD, pickle.loads(pickle.dumps(run)), episodes=10, seed=0).lengths, before)
+    assert np.array_equal(mk.simulate(WORLD, run, episodes=10, seed=0).lengths, before)
 
 
 def test_act_gets_off_a_wall_and_action_never_changes(run):

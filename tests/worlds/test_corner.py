@@ -62,3 +62,11 @@ def test_it_is_a_gymnasium_environment():
 def test_bad_tracks_are_refused(corners, start, message):
     with pytest.raises(mk.ModelError, match=message):
         mk.worlds.Track(corners, start, [(4, 0), (4, 4)])
+
+
+def test_a_heading_may_be_negative():
+    env = mk.to_gymnasium(mk.worlds.CornerWorld(noise=0))
+    before = env.reset(seed=0)[0]
+    assert env.step([-0.5])[0] - before == pytest.approx([np.cos(0.5), -np.sin(0.5)])
+    with pytest.raises(mk.ModelError, match="finite"):
+        env.step([np.inf])

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpkit.agents.partition.export import worded
 from mdpkit.agents.partition.knowledge import PartitionKnowledge
+from mdpkit.agents.partition.rules import worded
 from mdpkit.display import charts, palette
 from mdpkit.display.kinds import draw, glance, page_of
 from mdpkit.display.learnt import experience_facts, experience_record

@@ -107,6 +107,11 @@ class Lesson:
             warnings.warn("the teacher is never asked. Say for how long it acts, with taught_episodes=.", stacklevel=3)
         self.world = world = as_world(world)
         self.live = _pupil(world, agent, discount, seed, keep_experience)
+        if 0 < taught_episodes <= self.live.episodes:
+            message = (
+                f"the teacher is never asked: taught_episodes= counts from the run's start, {self.live.episodes:,}"
+            )
+            warnings.warn(f"{message} episodes ago. To teach again, add that number to it.", stacklevel=3)
         self.seconds: float = getattr(agent, "seconds", 0.0)
         self._stepper = _stepper(world, self.live, agent)
         self._limit = max_steps or (world.max_steps if isinstance(world, World) else None)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.dispatching import defines, method, restored, state_of
 from mdpkit.foundations.errors import ModelError, check_count
 from mdpkit.foundations.randomness import Stream
@@ -101,6 +104,10 @@ class World:
     @property
     def finite(self) -> bool:
         return isinstance(self.states, Names) and isinstance(self.actions, Names)
+
+    def within_bounds(self, action: Floats) -> Floats:
+        """What is done for an action that may lie outside its Box."""
+        return np.clip(action, self.actions.low, self.actions.high)  # type: ignore[no-any-return]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"writable": list(state_of(self.dynamics))}

@@ -90,7 +90,7 @@ class Stepper:
             numbers = np.array(action, float, order="C")
             if numbers.size != actions.low.size or np.isnan(numbers).any():
                 raise ModelError(f"the action {action!r} is not in {actions}.")
-            return np.clip(numbers.reshape(actions.shape), actions.low, actions.high)
+            return self.world.within_bounds(numbers.reshape(actions.shape))
         position = actions.index(action)
         if (mask := self.mask()) is not None and not mask[position]:
             legal = [actions[other] for other in np.flatnonzero(mask).tolist()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import zlib
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.agents.knowledge import Knowledge, as_mask
-from mdpkit.agents.partition import acting, export
+from mdpkit.agents.partition import acting, export, rules
 from mdpkit.agents.partition.experience import MEAN
-from mdpkit.agents.partition.maps import PART, descend
+from mdpkit.agents.partition.maps import PART, Map, descend
 from mdpkit.agents.partition.scales import Scale
 from mdpkit.agents.partition.structures import SIZE, Learner
 from mdpkit.agents.tally import STEP_COLUMNS
@@ -151,16 +152,22 @@ class PartitionKnowledge(Knowledge):
         return float(self.values[self.region(state)])
 
     def pilot(self) -> Pilot:
-        """Something like `act` with a memory of its own, for each of several robots or threads."""
-        return Pilot(self)
-
-    @cached_property
-    def _pilot(self) -> Pilot:
+        """Something like `act` with a memory of its own, for each of several robots."""
         return Pilot(self)
 
     def act(self, observation: Any, mask: Any = None) -> Any:
-        """The plan's action, unless the last calls show that it is getting nowhere. Then it tries to get free."""
-        return self._pilot(observation, mask)
+        """The plan's action, unless this thread's last calls show that it is getting nowhere: then a way out.
+
+        So to inspect the plan, as over a fine grid, use `action`.
+        """
+        own = self._by_thread
+        if not hasattr(own, "pilot"):
+            own.pilot = self.pilot()
+        return own.pilot(observation, mask)
+
+    @cached_property
+    def _by_thread(self) -> threading.local:
+        return threading.local()
 
     def positions_in(self, mdp: MDP) -> NoReturn:
         raise ModelError("this run acts on continuous observations. Try it with mdpkit.simulate, or use run.to_mdp().")
@@ -178,11 +185,11 @@ class PartitionKnowledge(Knowledge):
         return frame.assign(value=self.values, visits=self.visits.sum(axis=1), rule=self._conditions(None))
 
     def _conditions(self, names: Sequence[str] | None) -> list[str]:
-        return export.conditions(self.learner.structures, self._slots, self.scale, names)
+        return rules.conditions(Map(self.learner.structures.state_map, 0), self._slots.tolist(), self.scale, names)
 
     def rules(self, names: Sequence[str] | None = None) -> str:
         """The plan as a line for each region. `names` are those of the observed numbers, by default x0, x1, ..."""
-        actions = (export.worded(action) for action in self.to_frame().action)
+        actions = (rules.worded(action) for action in self.to_frame().action)
         return "\n".join(
             f"if {where}: {action}" for where, action in zip(self._conditions(names), actions, strict=True)
         )

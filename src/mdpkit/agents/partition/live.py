@@ -9,6 +9,7 @@ import numpy as np
 
 from mdpkit.agents.live import NOT_BEGUN, Live, check_reward
 from mdpkit.agents.partition import acting
+from mdpkit.agents.partition.demonstrations import Columns, Step, numbers_in, steps_in
 from mdpkit.agents.partition.experience import CLOCK, DISCOUNT, FIRST, REWARD, STATE, TAUGHT
 from mdpkit.agents.partition.knowledge import PartitionKnowledge
 from mdpkit.agents.partition.model import MOST_DISCOUNT
@@ -18,6 +19,7 @@ from mdpkit.agents.schedules import Rate, rate_at
 from mdpkit.agents.tally import ACTION, STEP_COLUMNS, Arrival, abandon_episode, open_episode, take_step, with_room
 from mdpkit.foundations.arrays import Floats, Mask
 from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.interrupting import uninterrupted
 from mdpkit.foundations.randomness import Stream, uniform
 from mdpkit.model.names import Names
 
@@ -94,14 +96,15 @@ class PartitionLive(PartitionKnowledge, Live):
         legal = None if over else self._legal(mask)
         taught = None if over or action is None else self._taught(action, legal)
         step = _Step(self, _Sight(point, legal, taught, float(duration)))
-        self.attend()
-        if first:
-            abandon_episode(self.tally)
+        with uninterrupted():  # half a split or merge would leave the map at odds with the experience
             self.attend()
-            open_episode(step, self.tally, 0, -1)
-        else:
-            arrival = Arrival(0, float(reward), bool(terminated), bool(truncated), float(duration), float(final_value))
-            take_step(step, self.tally, arrival, -1)
+            if first:
+                abandon_episode(self.tally)
+                self.attend()
+                open_episode(step, self.tally, 0, -1)
+            else:
+                ending = bool(terminated), bool(truncated)
+                take_step(step, self.tally, Arrival(0, float(reward), *ending, float(duration), float(final_value)), -1)
         return self.pending
 
     def _taught(self, action: Any, legal: Mask | None) -> Floats:
@@ -113,34 +116,38 @@ class PartitionLive(PartitionKnowledge, Live):
             raise ModelError(f"the action {action!r} was given where it is not legal.")
         return np.array([float(position)])
 
-    def replay(self, log: Any) -> Self:
+    def replay(self, log: Any, columns: Columns | None = None) -> Self:
         """Learn from logged demonstrations as from a teacher: a frame such as `simulate(...).trajectories`.
 
-        It has a row for each step, in order: state, action, reward, next_state and terminated, and perhaps episode and
-        duration. An episode is taken as cut wherever the next row does not carry on from it.
+        It has a row for each step, in order: state, action, reward and terminated, and perhaps next_state, episode and
+        duration. `columns` names your own, as in `{"state": ["x", "y"]}`. An episode is taken as cut wherever the next
+        row does not carry on from it.
         """
-        needed = STEP_COLUMNS[:5]
-        if missing := [name for name in needed if name not in getattr(log, "columns", ())]:
-            raise ModelError(f"the log has no column {missing[0]!r}. Give a data frame with {', '.join(needed)}.")
-        given = log.assign(episode=log.get("episode", 0), duration=log.get("duration", 1.0))
-        steps = list(given[list(STEP_COLUMNS)].itertuples(index=False))
-        for place, step in enumerate(steps):  # all of it first, so that a bad log changes nothing
-            try:
-                self.scale.point(step.state), self.scale.point(step.next_state), self._taught(step.action, None)
-                check_reward(step.reward, step.duration, 0.0, step.next_state)
-                if step.terminated not in (0, 1):
-                    raise ModelError(f"terminated is {step.terminated!r}. Give True or False.")
-            except ModelError as error:
-                raise ModelError(f"in row {place} of the log, {error}") from None
-        action = None
+        steps, action = [self._checked(step) for step in steps_in(log, columns)], None  # so a bad log changes nothing
         for step, after in zip(steps, [*steps[1:], None], strict=False):
             if action is None:
                 self.begin(step.state, action=step.action)
-            goes_on = after is not None and after.episode == step.episode and np.allclose(after.state, step.next_state)
-            taught = after.action if after is not None and goes_on else None
-            ending = bool(step.terminated), not goes_on
+            taught = after.action if after is not None and self._carries_on(step, after) else None
+            ending = bool(step.terminated), taught is None
             action = self.observe(step.reward, step.next_state, *ending, duration=step.duration, action=taught)
         return self
+
+    def _checked(self, step: Step) -> Step:
+        named = isinstance(self.actions, Names) and step.action in self.actions
+        action = step.action if named else numbers_in(step.action)
+        step = step._replace(state=numbers_in(step.state), action=action, next_state=numbers_in(step.next_state))
+        try:
+            self.scale.point(step.state), self.scale.point(step.next_state), self._taught(step.action, None)
+            check_reward(step.reward, step.duration, 0.0, step.next_state)
+            if step.terminated not in (0, 1):
+                raise ModelError(f"terminated is {step.terminated!r}. Give True or False.")
+        except ModelError as error:
+            raise ModelError(f"in row {step.row} of the log, {error}") from None
+        return step
+
+    def _carries_on(self, step: Step, after: Step) -> bool:
+        there, here = self.scale.point(step.next_state), self.scale.point(after.state)
+        return bool(after.episode == step.episode and np.allclose(there, here))
 
 
 class _Step:

@@ -65,7 +65,7 @@ class Scale:
         except (TypeError, ValueError):
             numbers = np.array([np.nan])
         if not all(abs(number) < _HUGE for number in numbers.tolist()):
-            raise ModelError(f"the {self.kind} is {given!r}. Give {self.size} finite numbers, as in {self.box}.")
+            raise ModelError(f"the {self.kind} is {given!r}. It must be finite, and fit {self.box}.")
         point = (numbers - self.low) / self.span
         for dimension in self._angles:
             if not 0 <= point[dimension] <= 1:  # a taught action at the upper bound must not become the lower one

@@ -134,6 +134,12 @@ class CornerWorld(World):
             render=_picture,
         )
 
+    def within_bounds(self, action: Floats) -> Floats:
+        """Any angle is a heading, such as the negative ones of `atan2`."""
+        if not math.isfinite(action[0]):
+            raise ModelError(f"the heading is {action[0]}. Give a finite angle in radians.")
+        return action
+
     def __repr__(self) -> str:
         return f"<CornerWorld on a track with {len(self.track.walls) - 1} corners>"
 
