@@ -107,7 +107,7 @@ class World:
 
     def within_bounds(self, action: Floats) -> Floats:
         """What is done for an action that may lie outside its Box."""
-        return np.clip(action, self.actions.low, self.actions.high)  # type: ignore[no-any-return]
+        return np.clip(action, self.actions.low, self.actions.high)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"writable": list(state_of(self.dynamics))}
