@@ -109,3 +109,11 @@ def test_bad_options(shell, options, words):
 def test_bad_files(shell, text, words):
     Path("plan.toml").write_text(text)
     assert words in shell.error("compare plan.toml")
+
+
+@pytest.mark.parametrize("flag", ["observed", "look", "maximize", "enter-unknown"])
+def test_a_flag_that_is_false_is_left_out(shell, flag):
+    Path("off.toml").write_text(f'source = "press.csv"\ndiscount = 0.9\nmethod = "fastest"\n{flag} = false\n')
+    assert "fastest" in shell.text("compare off.toml")
+    Path("off.toml").write_text(f'source = "press.csv"\n{flag} = "no"\n')
+    assert "true or false" in shell.error("compare off.toml")

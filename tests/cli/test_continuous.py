@@ -12,3 +12,11 @@ def test_unbounded_observations_take_bounds(shell):
     line = "learn gym:CartPole-v1 --agent adaptive-partition --discount 0.99 --episodes 2"
     assert "--low" in shell.error(line)
     assert shell.json(f"{line} --low=None,-3,None,-3 --high None,3,None,3")["episodes"] == 2
+
+
+def test_settings_go_to_the_default_agent_of_the_world(shell):
+    assert shell.json("learn corner --budget 4 --max-regions 1 --steps 50")["n_regions"] == 1
+
+
+def test_a_box_is_met_with_options(shell):
+    assert "with --bins 10, or use --agent adaptive-partition." in shell.error("learn gym:CartPole-v1 --discount 0.99")

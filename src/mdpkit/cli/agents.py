@@ -49,12 +49,14 @@ class AgentOptions:
     high: Annotated[str | None, _agent("X,X", "Likewise.")] = None
 
 
-def agent_of(options: AgentOptions) -> Any:
+def agent_of(options: AgentOptions, world: Any = None) -> Any:
+    """The default agent is one that suits the world."""
     from mdpkit import api
     from mdpkit.api.files import check_options
+    from mdpkit.model.spaces import is_box
 
     settings = given(options)
-    typed = settings.pop("agent", "q-learning")
+    typed = settings.pop("agent", "adaptive-partition" if is_box(getattr(world, "states", None)) else "q-learning")
     name = {name.lower(): name for name in _AGENTS.values()}.get("".join(filter(str.isalnum, typed.lower())))
     if name is None:
         raise ModelError(f"there is no agent {typed!r}. {suggest(typed, _AGENTS)}")

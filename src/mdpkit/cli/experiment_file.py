@@ -54,7 +54,7 @@ def _options(path: Path, known: dict[str, Any]) -> dict[str, Any]:
             raise _bad_value(path, key, error) from None
     if options.get("source", ".toml").lower().endswith(".toml"):
         raise ModelError(f'{path} needs a source, such as source = "forest" or source = "maze.txt".')
-    return options
+    return {name: value for name, value in options.items() if value is not False}  # a flag that is off was not given
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -83,6 +83,10 @@ def _as_typed(option: Any, value: Any, folder: Path) -> Any:
     ]
     if not option.multiple and len(texts) != 1:
         raise typer.BadParameter("it takes one value")
+    if getattr(option, "is_flag", False):
+        if not isinstance(value, bool):
+            raise typer.BadParameter("it takes true or false, without quotes")
+        return value
     return texts if option.multiple else texts[0]
 
 

@@ -43,15 +43,14 @@ def learn(
     output.check_report(report, [source, teacher, resume])
     if (teacher is None) != (not taught_episodes):
         raise ModelError("--teacher and --taught-episodes go together.")
-    agent = agent_of(settings) if resume is None else _saved_run(resume, settings)
-    if resume is not None and reading.model.discount is None:
-        reading = dataclasses.replace(reading, model=dataclasses.replace(reading.model, discount=agent.discount))
+    saved = None if resume is None else _saved_run(resume, settings)
+    if saved is not None and reading.model.discount is None:
+        reading = dataclasses.replace(reading, model=dataclasses.replace(reading.model, discount=saved.discount))
     if source.startswith(sources.GYM) and reading.model.discount is None:
         raise ModelError("a Gymnasium environment has no discount of its own. Give one, such as --discount 0.99.")
     world, mdp, time_limit = questions.world(source, reading, Target(), bins)
     is_partial = getattr(world, "underlying", None) is not None
-    if resume is None and not given(settings) and hasattr(getattr(world, "states", None), "low"):
-        agent = api.AdaptivePartition()
+    agent = agent_of(settings, world) if saved is None else saved
     if steps is None and episodes is None:
         steps = _STEPS_ELSEWHERE if mdp is None and not is_partial else _STEPS_IN_A_MODEL
     interrupts.be_patient()
