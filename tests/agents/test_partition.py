@@ -287,3 +287,24 @@ def test_pages_and_plots(run, tmp_path):
     assert mk.plot(run, world=WORLD).images
     mk.report(run, tmp_path / "run.html")
     assert f"{run.n_regions} regions" in (tmp_path / "run.html").read_text()
+
+
+def test_a_saved_run_keeps_its_experience(tmp_path):
+    mk.save(run := taught(1, keep_experience=True), tmp_path / "run.npz")
+    assert np.array_equal(np.stack(mk.load(tmp_path / "run.npz").experience.state), np.stack(run.experience.state))
+
+
+@pytest.mark.parametrize(
+    ("more", "returns"),
+    [
+        ({"episode": [0, 1, 0, 1]}, [1, 2]),
+        ({"episode": [0, 0, 1, 1], "time": [2, 1, 1, 2]}, [2, 4]),
+        ({"truncated": [0, 1, 0, 0]}, [1, 4]),
+        ({"truncated": [0, 1, 0, 0], "next": [0.1, 0.5, 0.6, 0.7]}, [3, 12]),
+    ],
+)
+def test_replayed_rows_are_paired_as_in_any_log(more, returns):
+    log = pd.DataFrame({"state": [0, 0.1, 0.5, 0.6], "action": 0, "cost": [1, 2, 4, 8], "done": False} | more)
+    assert mk.AdaptivePartition().start(UNIT, 2, 1.0, minimize=True).replay(log).returns.tolist() == returns
+    with pytest.raises(mk.ModelError, match="has costs"):
+        mk.AdaptivePartition().start(UNIT, 2, 1.0).replay(log)

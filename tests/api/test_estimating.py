@@ -327,3 +327,24 @@ def test_the_bus_engines(data, monkeypatch, capsys):
     for added, share in kept["increment"].value_counts(normalize=True).items():
         assert f"{added} with probability {share:.4f}" in shown
     assert "at every mileage: replace from" in shown
+
+
+@pytest.mark.parametrize("question", ["reach", "until"])
+def test_a_question_is_not_inherited(question, tmp_path):
+    log = {"state": ["ill", "ill"], "action": "wait", "reward": [2, 0], "next": ["ill", "dead"]}
+    first = mk.estimate(log, terminal={"dead": -4}, discount=0.5)
+    mk.save(getattr(first, question)(["dead"], minimize=True), tmp_path / "asked.npz")
+    later = mk.estimate(log, earlier=mk.load(tmp_path / "asked.npz"))
+    assert (later.discount, later.minimize) == (0.5, False)
+    assert mk.solve(later).values == pytest.approx([-4, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize(("old", "new"), [("cost", "reward"), ("reward", "cost")])
+def test_costs_and_rewards_are_not_added_up(old, new, tmp_path):
+    log = {"state": ["a"], "action": "go", "next": "a"}
+    mk.save(mk.estimate(log | {old: 5}), tmp_path / "first.npz")
+    first = mk.load(tmp_path / "first.npz")
+    with pytest.raises(mk.ModelError, match=f"has {new}s, but the earlier model has {old}s"):
+        mk.estimate(log | {new: -5}, earlier=first)
+    assert mk.estimate(log | {new: 3}, earlier=first, minimize=True).counts.to_frame().reward[0] == 4
+    assert mk.estimate(log | {old: 3}, earlier=first.replace(minimize=old != "cost")).minimize == (old != "cost")

@@ -97,3 +97,13 @@ def test_a_log_of_visits_needs_no_rewards_for_a_probability(shell):
     Path("visits.csv").write_text("Patient,Day,state,action\n" + rows)
     line = "estimate visits.csv --episode Patient --time Day --time-format %d/%m/%Y --terminal well,dead --resamples 0"
     assert shell.start(f"{line} --reach well") == pytest.approx(0.5)
+
+
+def test_a_probability_leaves_the_rewards_for_later(shell):
+    Path("paid.csv").write_text("state,action,reward,next\nill,pill,6,well\n")
+    Path("unpaid.csv").write_text("state,action,next\nill,pill,well\n")
+    for name in ("paid", "unpaid"):
+        shell.text(f"estimate {name}.csv --terminal well --reach well --resamples 0 --out {name}.npz")
+    assert shell.start("estimate paid.csv --earlier paid.npz --resamples 0") == pytest.approx(6)
+    assert shell.start("estimate paid.csv --earlier unpaid.npz --resamples 0 --reach well --out both.npz") == 1
+    assert "no rewards" in shell.error("estimate paid.csv --earlier both.npz --resamples 0")

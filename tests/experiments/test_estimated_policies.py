@@ -68,3 +68,14 @@ def test_a_world_is_no_model(call, truth):
     ]:
         with pytest.raises(mk.ModelError, match=mend):
             call(world, "random")
+
+
+def test_files_remember_that_names_are_observations(tmp_path):
+    forest = mk.worlds.forest()
+    world = mk.worlds.Observed(forest, np.full((3, 3), 1 / 3))
+    mk.save(mk.learn(world, mk.QLearning(epsilon=1), steps=500, seed=0, keep_experience=True), tmp_path / "run.npz")
+    mk.save(best := mk.solve(mk.estimate(mk.load(tmp_path / "run.npz"))), tmp_path / "best.npz")
+    loaded = mk.load(tmp_path / "best.npz")
+    assert mk.evaluate(world, loaded).start_value == mk.evaluate(world, best).start_value
+    with pytest.raises(mk.ModelError, match="acts on observations"):
+        mk.evaluate(forest, loaded)

@@ -12,10 +12,10 @@ from mdpkit.agents.tally import steps_frame
 from mdpkit.experiments.confidence import Confidence, confidence
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.columns import Table, table_of
-from mdpkit.model.counts import Counts, joined
+from mdpkit.model.counts import UNPAID, Counts, joined
 from mdpkit.model.estimating import check_rules, estimated
 from mdpkit.model.headers import Wanted
-from mdpkit.model.logs import counts_of, log_columns
+from mdpkit.model.logs import counts_of, log_columns, optional_reward, payoff_of
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names, in_order
 from mdpkit.model.settings import Settings, with_defaults
@@ -65,14 +65,21 @@ def estimate(
     steps = log if run is None else _numbered(run) if by_position else run.experience
     table = _table(steps, wanted, sheet=sheet, decimal=decimal, encoding=encoding)
     defaults: Settings = {"minimize": "cost" in table}
+    paying = reward if callable(reward) and payoff_of(table) not in table else None
     if run is not None:
         defaults = {"minimize": run.minimize, "discount": run.discount}
     if earlier is not None:
-        defaults = _inherited(earlier, defaults, stated=not callable(reward) and settings.get("minimize") is None)
+        stated, defaults = defaults["minimize"], _inherited(earlier)
+        if earlier.counts.payoff == UNPAID and reward is not optional_reward:
+            raise ModelError("the earlier log had no rewards, so its counts can be added only for a probability.")
+        same_header = run is None and payoff_of(table) == earlier.counts.payoff
+        if not (paying or same_header) and settings.get("minimize") is None and stated != defaults["minimize"]:
+            new, old = ("costs", "rewards") if stated else ("rewards", "costs")
+            raise ModelError(f"the log has {new}, but the earlier model has {old}. If they are alike, give minimize=.")
     settings = with_defaults(settings, defaults)
     valued = terminal if isinstance(terminal := settings.get("terminal"), Mapping) else ()
     by_time = time is not None or "time" in (columns or {})
-    counts = counts_of(table, reward if callable(reward) else None, by_time, time_format, valued, skip_missing)
+    counts = counts_of(table, paying, by_time, time_format, valued, skip_missing)
     del table
     if run is not None and by_position:
         states, actions = (
@@ -105,16 +112,15 @@ def _table(log: Any, wanted: Wanted, **options: Any) -> Table:
     return table_of(log, wanted)
 
 
-def _inherited(earlier: MDP, defaults: Settings, stated: bool) -> Settings:
-    """The settings of the earlier model. `stated` is whether the new log's own header says what its numbers are."""
+def _inherited(earlier: MDP) -> Settings:
+    """The settings of the earlier model, without those that a question gave it."""
     if not isinstance(earlier, MDP) or earlier.evidence is None:
         raise ModelError(f"earlier= must be a model that came from estimate, not {earlier!r:.90}.")
-    if stated and defaults["minimize"] and not earlier.minimize:
-        raise ModelError("the log has costs, but the earlier model has rewards. If they are alike, give minimize=.")
-    counts, value = earlier.counts, earlier.store.terminal_value
+    own = earlier.discount, earlier.minimize, earlier.store.terminal_value
+    counts, (discount, minimize, value) = earlier.counts, earlier.evidence.terms or own
     names = [name for name, declared in zip(counts.states, earlier.evidence.terminal, strict=True) if declared]
     terminal = {name: 0.0 if value is None else value[earlier.states.index(name)] for name in names}
-    return {"discount": earlier.discount, "minimize": earlier.minimize, "terminal": terminal or None}
+    return {"discount": discount, "minimize": minimize, "terminal": terminal or None}
 
 
 def _added(old: Counts, new: Counts) -> Counts:
@@ -126,6 +132,6 @@ def _added(old: Counts, new: Counts) -> Counts:
                 f"the {one.kind} {name!r} is {spelled[str(name)]!r} in the earlier log. Give both the same type, "
                 "or join the logs and estimate once."
             )
-        return in_order([*one, *added], one.kind)[0] if added else one
+        return Names(in_order([*one, *added], one.kind)[0].items, one.kind, one.observed) if added else one
 
     return joined([old, new], union(old.states, new.states), union(old.actions, new.actions))

@@ -66,6 +66,7 @@ def estimate(
     from mdpkit import api
     from mdpkit.api import files
     from mdpkit.display import estimates, reports, summary
+    from mdpkit.model.logs import optional_reward
 
     output.check_out(out, [log])
     output.check_report(report, [log, earlier])
@@ -83,7 +84,7 @@ def estimate(
         options["terminal"] = []
     named = columns.reward is not None or options.get("columns", {}).keys() & {"reward", "cost"}
     if target.reach and not named:  # a probability needs no rewards, so the log may have none
-        options["reward"] = lambda state, action, next_state: 0.0
+        options["reward"] = optional_reward
 
     def build(**settings: Any) -> api.MDP:
         with files.accessing(Path(log), "read"):

@@ -36,7 +36,7 @@ class Run(Knowledge):
 
     def positions_in(self, mdp: MDP) -> NDArray[np.int64]:
         # Observations may have the names of states, as Tiger's do, and would pass for them.
-        if "dynamics.observation" in self.bookmark and not getattr(mdp.states, "observed", False):
+        if "dynamics.observation" in self.bookmark and not mdp.states.observed:
             raise ModelError(
                 "this run acts on observations, not on states. "
                 "Give the partly observed world that it learnt in, in the place of the model."

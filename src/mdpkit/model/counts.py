@@ -16,6 +16,8 @@ from mdpkit.model.names import Names
 if TYPE_CHECKING:
     import pandas as pd
 
+UNPAID = "none"  # the log had no rewards, and zeros stand in for them
+
 
 class Outcomes(NamedTuple):
     """Columns that say what was done and what came of it."""
@@ -55,6 +57,7 @@ class Counts:
     starts: Starts
     marks_ends: bool  # whether the log says which steps ended an episode
     incomplete: int = 0  # rows that were left out for lack of a cell
+    payoff: str = ""  # "reward" or "cost" if the header said so, or UNPAID
 
     @cached_property
     def totals(self) -> tuple[Floats, Floats]:
@@ -73,7 +76,7 @@ class Counts:
 
     def paying(self, reward: Floats) -> Counts:
         """The same counts with another reward for each step."""
-        return dataclasses.replace(self, steps=self.steps._replace(reward=reward))
+        return dataclasses.replace(self, steps=self.steps._replace(reward=reward), payoff="")
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each outcome seen, with its count and mean reward. The next state is None if it was not seen."""
@@ -127,4 +130,7 @@ def joined(parts: list[Counts], states: Names, actions: Names) -> Counts:
     begun = Starts._make(map(np.concatenate, zip(*starts, strict=True)))
     marks_ends = all(part.marks_ends for part in parts)
     incomplete = sum(part.incomplete for part in parts)
-    return Counts(states, actions, seen, taken._replace(outcome=which[taken.outcome]), begun, marks_ends, incomplete)
+    payoffs = {part.payoff for part in parts}
+    payoff = UNPAID if UNPAID in payoffs else payoffs.pop() if len(payoffs) == 1 else ""
+    taken = taken._replace(outcome=which[taken.outcome])
+    return Counts(states, actions, seen, taken, begun, marks_ends, incomplete, payoff)

@@ -44,7 +44,11 @@ def estimated(counts: Counts, min_count: int, prior: float, settings: Settings) 
         lost = " ".join(coverage.left_out())
         raise ModelError(f"no step of the log can be used. {lost} {mend} the states that end episodes in terminal=.")
     kept = np.flatnonzero(present).tolist()
-    states = counts.states if present.all() else Names(tuple(counts.states[at] for at in kept), "state")
+    states = (
+        counts.states
+        if present.all()
+        else Names(tuple(counts.states[at] for at in kept), "state", counts.states.observed)
+    )
     notes, start = coverage.left_out(), settings.get("start")
     for name in start if isinstance(start, Mapping) else [start]:
         if start is not None and name in counts.states and evidence.unknown[counts.states.index(name)]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,14 @@ from mdpkit.model.storage import Store
 from mdpkit.model.support import Seen, Support, support
 
 
+class Terms(NamedTuple):
+    """The settings that a later estimate inherits."""
+
+    discount: float
+    minimize: bool
+    terminal_value: Floats | None  # by state of the model
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """A model's row for a pair lists the outcomes that are used, in the order of the counts, and then the prior's."""
@@ -27,6 +35,7 @@ class Evidence:
     terminal: Mask  # by state of the log: declared so by the user
     min_count: int
     prior: float
+    terms: Terms | None = None  # under `until` or `reach`: those of the model before the question
 
     @cached_property
     def seen(self) -> Seen:

@@ -9,24 +9,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Floats, Indices, Mask, floats, indices
+from mdpkit.foundations.arrays import Floats, floats, indices
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.columns import Table
-from mdpkit.model.counts import Counts, Outcomes, Starts, Steps, distinct
+from mdpkit.model.counts import UNPAID, Counts, Outcomes, Starts, Steps, distinct
 from mdpkit.model.gaps import first_seen, incomplete, without_placeholders
-from mdpkit.model.grouping import permuted, stable_order
+from mdpkit.model.grouping import permuted
 from mdpkit.model.headers import Wanted
 from mdpkit.model.names import Names
-from mdpkit.model.times import readings
+from mdpkit.model.ordering import ordering_of
 
 _OPTIONAL = ("next_state", "reward", "terminated", "truncated", "duration", "episode", "time")
+
+
+def optional_reward(state: Any, action: Any) -> float:
+    """As `reward=`, for a question that needs no rewards: it stands in for their column only if the log has none."""
+    return 0.0
 
 
 def log_columns(columns: Mapping[str, Hashable] | None, **named: Hashable | None) -> Wanted:
     """The roles in a log. `named` holds the user's headers for some of them, or None."""
     Wanted(("state", "action"), _OPTIONAL, columns)
     given = {role: header for role, header in named.items() if header is not None and not callable(header)}
-    optional = [role for role in _OPTIONAL if not callable(named.get(role))]
+    optional = [role for role in _OPTIONAL if not callable(own := named.get(role)) or own is optional_reward]
     return Wanted(("state", "action"), optional, {**(columns or {}), **given})
 
 
@@ -42,7 +47,6 @@ def counts_of(
     n, paired = len(table.frame), "next_state" not in table
     states, (state, *after) = table.names("state", "state", *(() if paired else ("next_state",)))
     actions, (action,) = table.names("action", "action")
-    ended, stopped = _endings(table)
     idle, unseen = table.blank("action"), np.uint32(len(states))
     if (unplaced := table.blank("state")).any():
         state = np.where(unplaced, unseen, state)
@@ -50,18 +54,13 @@ def counts_of(
     if not paired and (blank := table.blank("next_state")).any():
         successor = np.where(blank, unseen, successor)
 
-    episode = _episodes(table)
-    order = _order(table, episode, time_format) if by_time or episode is not None else None
+    ended, episode, order, linked = ordering_of(table, by_time, time_format)
     this, following = (slice(None, -1), slice(1, None)) if order is None else (order[:-1], order[1:])
 
     def ordered(column: NDArray[Any]) -> NDArray[Any]:
         return column if order is None else permuted(column, order)
 
-    linked = ~ordered(stopped)[:-1]  # whether each row, in order, leads to the next
-    if episode is not None:
-        runs = ordered(episode)
-        linked &= runs[:-1] == runs[1:]
-    else:
+    if episode is None:
         linked &= ordered(successor)[:-1] == ordered(state)[1:]
     last, opens, breaks = np.zeros(n, bool), np.zeros(n, bool), np.flatnonzero(~linked)
     for marks, at in ((last, np.append(breaks, n - 1)), (opens, np.append(0, breaks + 1))):
@@ -72,12 +71,12 @@ def counts_of(
         episode = np.zeros(n, np.uint32)
         episode[following] = np.cumsum(~linked, dtype=np.uint32)
 
-    paid = np.zeros(n) if reward else _finite(table, _payoff(table))
+    paid = np.zeros(n) if reward else _finite(table, payoff_of(table))
     open_ended = successor == unseen
     closing, unpaid = idle & last & open_ended, open_ended & ~ended | idle  # a closing row only shows the last state
     if skip:  # but one that is paid, in a state where others act, is a step whose action went unrecorded
         closing &= (paid == 0) | ~np.isin(state, state[~idle])
-    excused = {"state": np.zeros(n, bool), "next_state": last, "action": closing, _payoff(table): unpaid}
+    excused = {"state": np.zeros(n, bool), "next_state": last, "action": closing, payoff_of(table): unpaid}
     lacking = incomplete(table, excused | {"duration": unpaid}, skip)
     rows = Outcomes(state, action, successor, ended, _durations(table))
     starts = Starts(state[opens], episode[opens])
@@ -91,14 +90,15 @@ def counts_of(
             raise ModelError(f"{table.place(0)}: no row {fault}. Give a row for each step.")
         for row in np.flatnonzero(closing & ~unplaced & (paid != 0)):
             if states[state[row]] not in valued:
-                table.refuse(_payoff(table), int(row), _unpaid(states[state[row]], paid[row]))
+                table.refuse(payoff_of(table), int(row), _unpaid(states[state[row]], paid[row]))
         ended[this] |= linked & (closing & ended)[following]
         rows, paid, episode = rows.at(acted), paid[acted], episode[acted]
     outcomes, which = distinct(rows, len(states), len(actions))
     if reward:
         paid = _called(reward, outcomes, states, actions)[which]
     steps = Steps(which, paid, episode, acted)
-    return Counts(states, actions, outcomes, steps, starts, "terminated" in table, int(lacking.sum()))
+    payoff = UNPAID if reward is optional_reward else "" if reward else payoff_of(table)
+    return Counts(states, actions, outcomes, steps, starts, "terminated" in table, int(lacking.sum()), payoff)
 
 
 def _unpaid(state: Any, reward: float) -> str:
@@ -109,14 +109,14 @@ def _unpaid(state: Any, reward: float) -> str:
     )
 
 
-def _payoff(table: Table) -> str:
+def payoff_of(table: Table) -> str:
     return "cost" if "cost" in table else "reward"
 
 
 def _check_columns(table: Table, reward: object) -> None:
     if not len(table.frame):
         raise ModelError("the log has a header but no rows. Give a row for each step.")
-    if reward is None and _payoff(table) not in table:
+    if reward is None and payoff_of(table) not in table:
         raise ModelError(
             "the log has no reward or cost column. Say which it is, with columns={'reward': 'its header'}, "
             "or give reward= a function of the state, action and next state."
@@ -126,62 +126,6 @@ def _check_columns(table: Table, reward: object) -> None:
             "the log has no next_state column, and nothing says which rows belong together. Say which it is, with "
             "columns={'next_state': 'its header'}, or name the column of ids with episode= (and of times with time=)."
         )
-
-
-def _endings(table: Table) -> tuple[Mask, Mask]:
-    """The rows that ended an episode, and those that ended or cut one."""
-    ended = table.flags("terminated") if "terminated" in table else np.zeros(len(table.frame), bool)
-    if "truncated" not in table:
-        return ended, ended
-    cut = table.flags("truncated")
-    if "done" in str(table.header.get("terminated")).casefold():  # the older convention: done either way
-        ended &= ~cut
-    return ended, ended | cut
-
-
-def _episodes(table: Table) -> Indices | None:
-    if "episode" not in table:
-        return None
-    table.require("episode", mend="Fill it in, or delete the whole episode: without the row, two steps would join.")
-    return table.names("episode", "episode")[1][0]
-
-
-def _order(table: Table, episode: Indices | None, time_format: str | None) -> NDArray[np.intp] | None:
-    """The rows by episode and time, or None if each episode is already together and in order."""
-    n = len(table.frame)
-    episode = np.zeros(n, np.uint32) if episode is None else episode
-    same = episode[1:] == episode[:-1]
-    together = n - np.count_nonzero(same) == int(episode.max()) + 1
-    if "time" not in table:
-        return None if together else stable_order(episode)
-    ways = readings(table, time_format)
-    if together and all((~same | (time[1:] > time[:-1])).all() for time in ways.values()):
-        return None
-    (way, order), *others = ((way, _sorted(episode, time)) for way, time in ways.items())
-    for other_way, other in others:
-        for row in order[order != other][:1]:
-            forms = {"day first": "%d/%m/%Y", "month first": "%m/%d/%Y", "year first": "%y/%m/%d"}
-            fault = f"is {table['time'].iloc[row]!r:.60}, and the dates could be {way} or {other_way}"
-            mend = f"Spell their form, as in time_format={forms[way]!r} or {forms[other_way]!r}."
-            table.refuse("time", row, f"{fault}, which puts the rows in different orders. {mend}")
-    if "next_state" not in table:
-        time = permuted(ways[way], order)
-        tied = np.flatnonzero(time[1:] == time[:-1])
-        for at in tied[episode[order[tied]] == episode[order[tied + 1]]][:1]:
-            fault = f"repeats the time of {table.place(int(order[at]))}, in the same episode"
-            table.refuse("time", order[at + 1], f"{fault}, so their order is not known. Delete one, or mend its time.")
-    return order
-
-
-def _sorted(episode: Indices, time: NDArray[Any]) -> NDArray[np.intp]:
-    if (time[1:] >= time[:-1]).all():
-        return stable_order(episode)
-    if time.dtype == np.int64 and (span := int(time.max()) - int(time.min()) + 1) * (int(episode.max()) + 1) < 2**32:
-        keys = (time - time.min()).astype(np.uint32)
-        keys += episode * np.uint32(span)
-        return stable_order(keys)
-    by_time = stable_order(time)
-    return permuted(by_time, stable_order(permuted(episode, by_time)))
 
 
 def _finite(table: Table, role: str) -> Floats:

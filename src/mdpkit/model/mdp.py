@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Mask, read_only
-from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.foundations.errors import ModelError, listing, suggest
 from mdpkit.foundations.notebook import Shown
 from mdpkit.model.counts import Counts
 from mdpkit.model.coverage import Coverage, coverage_of
-from mdpkit.model.evidence import Evidence
+from mdpkit.model.evidence import Evidence, Terms
 from mdpkit.model.goals import layout_of, stopping_at
 from mdpkit.model.names import Names
 from mdpkit.model.rewards import check_rewards, with_rewards
@@ -119,6 +119,12 @@ class MDP(Shown):
         action, state = self.actions[self.store.action[choice]], self.states[self.store.state_of(choice)]
         return f"action {action!r} in state {state!r}"
 
+    def check_rewards_picked(self) -> None:
+        if self.unpicked_rewards:
+            raise ModelError(
+                f"the file has several reward models: {listing(self.unpicked_rewards)}. Pick one with reward= in load."
+            )
+
     def replace(
         self, *, discount: float | None = None, rewards: Any = None, minimize: bool | None = None, start: Any = None
     ) -> MDP:
@@ -147,7 +153,9 @@ class MDP(Shown):
             if self.evidence is not None and self.evidence.takes(rewards):
                 changes["store"], changes["evidence"] = self.evidence.repaid(changes["store"], rewards)
             else:
-                changes["store"] = with_rewards(changes["store"], self.layout, self.states, self.actions, rewards)
+                changes["store"], changes["layout"] = with_rewards(
+                    changes["store"], self.layout, self.states, self.actions, rewards
+                )
             changes |= {"unpicked_rewards": (), "is_probability": False}
             check_rewards(changes["store"].reward, changes["minimize"], lambda at: ("", self.describe_choice(at)))
         return dataclasses.replace(self, **changes)
@@ -161,7 +169,7 @@ class MDP(Shown):
         kept = ~goal[self.store.state]
         worth = np.where(goal, 0.0 if model.store.terminal_value is None else model.store.terminal_value, 0.0)
         store, layout = stopping_at(model.store, goal, kept, worth), layout_of(self.layout, kept)
-        return model._asking(store, layout=layout, goal=goal, is_probability=False)
+        return self._asking(store, layout=layout, goal=goal, is_probability=False, minimize=model.minimize)
 
     def reach(self, goal: Any, *, avoid: Any = None, minimize: bool = False) -> MDP:
         """The model of the probability of getting to `goal` without first touching `avoid`.
@@ -188,6 +196,9 @@ class MDP(Shown):
         return state_mask(self.states, states, what)
 
     def _asking(self, store: Store, **changes: Any) -> MDP:
+        if self.evidence is not None and self.evidence.terms is None:
+            terms = Terms(self.discount, self.minimize, self.store.terminal_value)
+            changes["evidence"] = dataclasses.replace(self.evidence, terms=terms)
         return dataclasses.replace(self, store=store, discount=1.0, given_start=self.start.copy(), **changes)
 
     def __repr__(self) -> str:

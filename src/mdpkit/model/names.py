@@ -24,11 +24,15 @@ def plain(name: Any) -> Any:
 
 
 class Names(Sequence[Any]):
-    """An ordered set of names, which reads like a tuple. `kind` is what errors call one of them."""
+    """An ordered set of names, which reads like a tuple. `kind` is what errors call one of them.
 
-    def __init__(self, items: Sequence[Any], kind: str) -> None:
+    `observed` marks what a partly observed world has in the place of states, which may have the states' own names.
+    """
+
+    def __init__(self, items: Sequence[Any], kind: str, observed: bool = False) -> None:
         self.items = items
         self.kind = kind
+        self.observed = observed
 
     def __len__(self) -> int:
         return len(self.items)
@@ -73,11 +77,12 @@ class Names(Sequence[Any]):
         position = self.find(name)
         if position is not None:
             return position
+        kind = "observation" if self.observed else self.kind
         if isinstance(self.items, range) and self.items:
-            advice = f"The {self.kind}s are the integers from {self[0]} to {self[-1]}."
+            advice = f"The {kind}s are the integers from {self[0]} to {self[-1]}."
         else:
             advice = suggest(name, self)
-        raise ModelError(f"there is no {self.kind} {plain(name)!r}. {advice}")
+        raise ModelError(f"there is no {kind} {plain(name)!r}. {advice}")
 
     @cached_property
     def confusable(self) -> bool:

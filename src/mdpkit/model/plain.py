@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Indices, Integers, Marks, indices, offsets, owners
-from mdpkit.foundations.errors import ModelError, listing
+from mdpkit.foundations.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.rows import outcomes_of
 from mdpkit.model.storage import Rows
@@ -78,19 +78,20 @@ def plain_form(mdp: MDP, target: str) -> Plain:
     )
 
 
-def _check(mdp: MDP, target: str) -> None:
-    if not isinstance(mdp, MDP):
-        raise ModelError(f"{target} can hold only a model, not a {type(mdp).__name__}. Save it as .npz.")
-    if mdp.unpicked_rewards:
-        raise ModelError(
-            f"the model's file has several reward models: {listing(mdp.unpicked_rewards)}. "
-            "Pick one with reward= in load, or save the model as .npz."
-        )
+def check_question(mdp: MDP, target: str) -> None:
+    """Refuse a model whose outcomes alone, as `target` holds them, would ask another question."""
+    mdp.check_rewards_picked()
     if mdp.goal is not None:
         raise ModelError(
             f"{target} cannot say that missing the goal scores infinity. Use the model from before until(), "
             "or save this one as .npz."
         )
+
+
+def _check(mdp: MDP, target: str) -> None:
+    if not isinstance(mdp, MDP):
+        raise ModelError(f"{target} can hold only a model, not a {type(mdp).__name__}. Save it as .npz.")
+    check_question(mdp, target)
     if mdp.store.duration is not None:
         raise ModelError(f"{target} cannot hold the model's durations. Save it as .npz.")
 

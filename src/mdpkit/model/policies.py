@@ -64,7 +64,7 @@ def translated(solution: Any, states: Names, actions: Names) -> Floats:
 
 def _from_estimate(mdp: MDP, solution: Any) -> Policy:
     own, live = solution.mdp, ~mdp.terminal
-    if getattr(own.counts.states, "observed", False) and not (mdp.evidence or getattr(mdp.states, "observed", False)):
+    if own.states.observed and not (mdp.evidence or mdp.states.observed):
         raise ModelError("this solution acts on observations, not on states. Give its partly observed world.")
     known = np.append(solution.policy >= 0, False)[matching(mdp.states, own.states)]
     if not known.any():

@@ -40,7 +40,9 @@ def check_state_rewards(rewards: Floats, store: Store, states: Names) -> None:
         )
 
 
-def with_rewards(store: Store, layout: RewardLayout, states: Names, actions: Names, rewards: Any) -> Store:
+def with_rewards(
+    store: Store, layout: RewardLayout, states: Names, actions: Names, rewards: Any
+) -> tuple[Store, RewardLayout]:
     """`store` with other rewards: in the builder's shape, `(S,)`, `(S, A)`, or a function of the three names."""
     size = (len(states), len(actions))
     if is_sparse(rewards) and rewards.shape == size:
@@ -49,23 +51,23 @@ def with_rewards(store: Store, layout: RewardLayout, states: Names, actions: Nam
         rewards = aligned(rewards, states, actions)
     square = len(actions) == 1 < len(states) and getattr(rewards, "shape", None) == (size[0], size[0])
     if callable(rewards) or (layout.axes and (square or is_per_action(rewards) or np.ndim(rewards) == 3)):
-        store = _unshared(store)
+        store, layout = _unshared(store, layout)
         choice = owners(store.rows.first)
         triples = (store.state[choice], store.action[choice], store.rows.successor)
         if callable(rewards):
             named = zip(*(column.tolist() for column in triples), strict=True)
             paid = [rewards(states[state], actions[action], states[after]) for state, action, after in named]
-            return _by_outcome(store, floats(paid, "the rewards"))
-        return _by_outcome(store, stack(rewards, layout.axes, "R", size).at(*triples))
+            return _by_outcome(store, floats(paid, "the rewards")), layout
+        return _by_outcome(store, stack(rewards, layout.axes, "R", size).at(*triples)), layout
     given = floats(rewards, "the rewards")
     if layout.length and given.shape == (layout.length,):
         given = given.copy() if layout.source is None else given[layout.source]
-        return _by_outcome(store, given) if layout.by_outcome else _by_choice(store, given)
+        return (_by_outcome if layout.by_outcome else _by_choice)(store, given), layout
     if given.shape == size:
-        return _by_choice(store, given[store.state, store.action])
+        return _by_choice(store, given[store.state, store.action]), layout
     if given.shape == (len(states),) and not layout.length:
         check_state_rewards(given, store, states)
-        return _by_choice(store, given[store.state])
+        return _by_choice(store, given[store.state]), layout
     own = (
         f"({layout.length},), in the order of the rows that built the model," if layout.length else f"({len(states)},)"
     )
@@ -80,13 +82,16 @@ def _by_outcome(store: Store, rewards: Floats) -> Store:
     return dataclasses.replace(store, reward=expectations(store.rows, rewards)[store.row], outcome_reward=rewards)
 
 
-def _unshared(store: Store) -> Store:
+def _unshared(store: Store, layout: RewardLayout) -> tuple[Store, RewardLayout]:
     """The same model with a row of its own for each choice, in order."""
     first, kept = outcomes_of(store.rows, store.row)
-    return dataclasses.replace(
+    if layout.by_outcome:
+        layout = dataclasses.replace(layout, source=kept if layout.source is None else layout.source[kept])
+    unshared = dataclasses.replace(
         store,
         row=np.arange(len(store.row), dtype=np.uint32),
         rows=Rows(first, store.rows.successor[kept], store.rows.probability[kept]),
         ended=None if store.ended is None else store.ended[kept],
         duration=None if store.duration is None else store.duration[kept],
     )
+    return unshared, layout

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import owners
-from mdpkit.foundations.errors import ModelError, listing
+from mdpkit.foundations.errors import ModelError
 from mdpkit.model.assembly import assemble, draft_of_outcomes
 from mdpkit.model.columns import Table, table_of
 from mdpkit.model.headers import Wanted
 from mdpkit.model.mdp import MDP
+from mdpkit.model.plain import check_question
 from mdpkit.model.rows import outcomes_of
 from mdpkit.model.settings import Settings, state_mask, with_defaults
 from mdpkit.model.slips import terminal_notes, twin_notes
@@ -81,10 +82,7 @@ def model_of(table: Table, settings: Settings) -> MDP:
 def outcome_columns(mdp: MDP) -> dict[str, NDArray[Any]]:
     """The model's table, with positions in place of names."""
     store = mdp.store
-    if mdp.unpicked_rewards:
-        raise ModelError(
-            f"the model has the rewards {listing(mdp.unpicked_rewards)}. Load it with reward= to pick one."
-        )
+    check_question(mdp, "a table")
     value = np.zeros(mdp.n_states) if store.terminal_value is None else store.terminal_value
     for state in np.flatnonzero(np.isfinite(value) & (value != 0))[:1]:
         raise ModelError(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Floats, Indices, Mask, indices, owners, read_only
 from mdpkit.foundations.compiling import kernel
-from mdpkit.foundations.errors import ModelError, listing
+from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream, draw
 from mdpkit.model.mdp import MDP
 from mdpkit.worlds.protocol import World
@@ -89,10 +89,7 @@ def running_sums(first: Indices, probability: Floats) -> Floats:
 
 def _sampler(mdp: MDP, start: Floats, terminal: Mask, terminal_value: Floats | None) -> Sampler:
     """A sampler whose actions are the model's choices."""
-    if mdp.unpicked_rewards:
-        raise ModelError(
-            f"the file has several reward models: {listing(mdp.unpicked_rewards)}. Pick one with reward= in load."
-        )
+    mdp.check_rewards_picked()
     store, rows, none = mdp.store, mdp.store.rows, np.empty(0)
     ended = np.zeros(len(rows.successor), bool) if store.ended is None else store.ended
     starts, ending_value = indices(np.flatnonzero(start)), 0.0

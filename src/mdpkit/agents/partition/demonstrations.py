@@ -9,11 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.model.columns import Table, objects, table_of
+from mdpkit.model.headers import Wanted
+from mdpkit.model.logs import payoff_of
+from mdpkit.model.ordering import ordering_of
 
 Columns = Mapping[str, Hashable | list[Hashable]]
 
-_ROLES = ("state", "action", "reward", "next_state", "terminated", "episode", "duration")
-_USUAL = {"next_state": None, "episode": 0, "duration": 1.0}
+_REQUIRED = ("state", "action", "reward", "terminated")
+_OPTIONAL = ("next_state", "truncated", "duration", "episode", "time")
 _PUNCTUATION = str.maketrans("()[],", "     ")
 
 
@@ -21,46 +25,50 @@ class Step(NamedTuple):
     row: int
     state: Any
     action: Any
-    reward: Any
+    reward: float
     next_state: Any
-    terminated: Any
-    episode: Any
-    duration: Any
+    terminated: bool
+    duration: float
+    linked: bool  # whether the next step is of the same episode
 
 
-def steps_in(log: Any, columns: Columns | None) -> list[Step]:
+def steps_in(log: Any, columns: Columns | None, minimize: bool) -> list[Step]:
     """Without next states, each row leads to the next of its episode, and a last row counts only if it terminated."""
+    table = _table(log, columns)
+    if "cost" in table and not minimize:
+        raise ModelError("the log has costs, but the agent seeks rewards. Start it with minimize=True.")
+    if not (n := len(table.frame)):
+        return []
+    ended, _, order, linked = ordering_of(table, by_time="time" in (columns or {}))
+    rows, linked = np.arange(n) if order is None else order, np.append(linked, False)
+    state, action, reward = table["state"].tolist(), table["action"].tolist(), table.numbers(payoff_of(table)).tolist()
+    duration = table.numbers("duration").tolist() if "duration" in table else [1.0] * n
+    if "next_state" in table:
+        after, kept = table["next_state"].iloc[rows].tolist(), np.ones(n, bool)
+    else:
+        after, kept = [state[row] for row in np.where(linked, np.roll(rows, -1), rows)], linked | ended[rows]
+    linked &= np.roll(kept, -1)
+    return [
+        Step(row, state[row], action[row], reward[row], after[at], bool(ended[row]), duration[row], bool(linked[at]))
+        for at, row in enumerate(rows.tolist())
+        if kept[at]
+    ]
+
+
+def _table(log: Any, columns: Columns | None) -> Table:
+    """A role that has a list of headers gets one column of vectors in their place."""
     if not hasattr(log, "iloc"):
         raise ModelError(f"the log is a {type(log).__name__}. Give a data frame, such as pandas.read_csv(path).")
     if not isinstance(columns := columns or {}, Mapping):
         raise ModelError(f"columns= must be a dict such as {{'state': ['x', 'y']}}, not {columns!r}.")
-    for role in columns.keys() - _ROLES:
-        raise ModelError(f"columns= takes a role and then your header, and {role!r} is none. {suggest(role, _ROLES)}")
-    steps = [
-        Step(row, *cells) for row, cells in enumerate(zip(*(_cells(log, it, columns) for it in _ROLES), strict=True))
-    ]
-    if "next_state" in columns or "next_state" in log.columns:
-        return steps
-    paired = []
-    for step, after in zip(steps, [*steps[1:], None], strict=False):
-        if step.terminated:
-            paired.append(step._replace(next_state=step.state))
-        elif after is not None and after.episode == step.episode:
-            paired.append(step._replace(next_state=after.state))
-    return paired
-
-
-def _cells(log: Any, role: str, columns: Columns) -> list[Any]:
-    header = columns.get(role, role)
-    if role in _USUAL and role not in columns and role not in log.columns:
-        return [_USUAL[role]] * len(log)
-    for each in header if isinstance(header, list) else [header]:
-        if each not in log.columns:
-            raise ModelError(
-                f"the log has no column {each!r}. Say which holds the {role}, with columns={{{role!r}: header}}, or "
-                f"a list of headers. {suggest(each, log.columns)}"
-            )
-    return log[header].to_numpy().tolist()  # type: ignore[no-any-return]
+    lists = {role: headers for role, headers in columns.items() if isinstance(headers, list)}
+    single = {role: header for role, header in columns.items() if not isinstance(header, list)}
+    wanted = Wanted(_REQUIRED, _OPTIONAL, single | {role: role for role in lists})
+    parts = [header for headers in lists.values() for header in headers]
+    for header in (header for header in parts if header not in log.columns):
+        raise ModelError(f"the log has no column {header!r}, which columns= names. {suggest(header, log.columns)}")
+    vectors = {role: objects(log[headers].to_numpy().tolist()) for role, headers in lists.items()}
+    return table_of(log.drop(columns=[it for it in parts if it not in single.values()]).assign(**vectors), wanted)
 
 
 def numbers_in(cell: Any) -> Any:

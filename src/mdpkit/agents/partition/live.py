@@ -119,16 +119,17 @@ class PartitionLive(PartitionKnowledge, Live):
     def replay(self, log: Any, columns: Columns | None = None) -> Self:
         """Learn from logged demonstrations as from a teacher: a frame such as `simulate(...).trajectories`.
 
-        It has a row for each step, in order: state, action, reward and terminated, and perhaps next_state, episode and
-        duration. `columns` names your own, as in `{"state": ["x", "y"]}`. An episode is taken as cut wherever the next
-        row does not carry on from it.
+        Its columns are those of `estimate`: state, action, reward (or cost) and terminated, and perhaps next_state,
+        truncated, episode, time and duration. `columns` names your own, as in `{"state": ["x", "y"]}`. An episode is
+        taken as cut wherever the next row does not carry on from it.
         """
-        steps, action = [self._checked(step) for step in steps_in(log, columns)], None  # so a bad log changes nothing
+        steps = list(map(self._checked, steps_in(log, columns, self.minimize)))  # so that a bad log changes nothing
+        action = None
         for step, after in zip(steps, [*steps[1:], None], strict=False):
             if action is None:
                 self.begin(step.state, action=step.action)
             taught = after.action if after is not None and self._carries_on(step, after) else None
-            ending = bool(step.terminated), taught is None
+            ending = step.terminated, taught is None
             action = self.observe(step.reward, step.next_state, *ending, duration=step.duration, action=taught)
         return self
 
@@ -139,15 +140,13 @@ class PartitionLive(PartitionKnowledge, Live):
         try:
             self.scale.point(step.state), self.scale.point(step.next_state), self._taught(step.action, None)
             check_reward(step.reward, step.duration, 0.0, step.next_state)
-            if step.terminated not in (0, 1):
-                raise ModelError(f"terminated is {step.terminated!r}. Give True or False.")
         except ModelError as error:
             raise ModelError(f"in row {step.row} of the log, {error}") from None
         return step
 
     def _carries_on(self, step: Step, after: Step) -> bool:
         there, here = self.scale.point(step.next_state), self.scale.point(after.state)
-        return bool(after.episode == step.episode and np.allclose(there, here))
+        return bool(step.linked and np.allclose(there, here))
 
 
 class _Step:

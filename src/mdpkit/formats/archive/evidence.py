@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpkit.formats.archive.records import Record, encode_names
 from mdpkit.model.counts import Counts, Outcomes, Starts, Steps
-from mdpkit.model.evidence import Evidence
+from mdpkit.model.evidence import Evidence, Terms
 from mdpkit.model.names import Names
 from mdpkit.model.storage import Store
 
@@ -22,6 +22,8 @@ def encode(evidence: Evidence) -> dict[str, Any]:
         "starts": counts.starts._asdict(),
         "marks_ends": counts.marks_ends,
         "incomplete": counts.incomplete,
+        "payoff": counts.payoff,
+        "terms": evidence.terms and evidence.terms._asdict(),
         "terminal": evidence.terminal,
         "min_count": evidence.min_count,
         "prior": evidence.prior,
@@ -42,12 +44,28 @@ def decode(record: Record, states: Names, actions: Names, store: Store) -> Evide
     record.require(0 <= prior < np.inf, "prior", "is negative or not finite")
     incomplete = record.value("incomplete", int)
     record.require(0 <= incomplete <= len(steps.acted), "incomplete", "is out of range")
-    counts = Counts(logged, actions, outcomes, steps, starts, record.value("marks_ends", bool), incomplete)
-    evidence = Evidence(counts, terminal, min_count, prior)
+    counts = Counts(
+        logged,
+        actions,
+        outcomes,
+        steps,
+        starts,
+        record.value("marks_ends", bool),
+        incomplete,
+        record.value("payoff", str),
+    )
+    terms = _terms(record.part("terms"), len(states)) if "terms" in record else None
+    evidence = Evidence(counts, terminal, min_count, prior, terms)
     present = [logged[at] for at in np.flatnonzero(evidence.present).tolist()]
     record.require(states == present, "states", "are not those of the model")
     record.require(np.isin(evidence.pairs(store), np.flatnonzero(evidence.support.kept)), "steps", "lack a choice")
     return evidence
+
+
+def _terms(record: Record, n_states: int) -> Terms:
+    """Their values are checked by the estimate that inherits them."""
+    value = record.optional("terminal_value", np.float64, n_states)
+    return Terms(record.value("discount", float), record.value("minimize", bool), value)
 
 
 def _outcomes(record: Record, n_states: int, n_actions: int) -> Outcomes:

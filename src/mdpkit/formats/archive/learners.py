@@ -99,7 +99,9 @@ def decode(record: Record) -> Live:
     if not isinstance(agent, AdaptivePartition):
         arrays.array("table.q", np.float64, len(states), len(actions))  # before a table of that size is made
     settings = record.value("discount", float), record.value("seed", int), record.value("minimize", bool)
-    live = agent.fresh(states, actions, *settings, keep_experience=False)
+    live = agent.fresh(
+        states, actions, *settings, keep_experience=arrays.value("tally.experience", np.ndarray).size > 0
+    )
     state = {
         path: arrays.array(path, own.dtype, None if path.endswith(_GROWING) else len(own), *own.shape[1:]).copy()
         for path, own in _state(live).items()

@@ -24,13 +24,13 @@ _STORE = "first_choice action reward row rows terminal_value outcome_reward ende
 
 
 def encode(mdp: MDP) -> dict[str, Any]:
-    seen, layout = mdp.observations, mdp.layout if _fits(mdp.layout, mdp.store) else RewardLayout()
+    seen = mdp.observations
     return fields_of(mdp, _MODEL) | {
         "states": encode_names(mdp.states),
         "actions": encode_names(mdp.actions),
         "store": fields_of(mdp.store, _STORE) | {"rows": mdp.store.rows._asdict()},
         "masks": [{"name": to_json(name, "label"), "mask": mask} for name, mask in mdp.masks.items()],
-        "layout": fields_of(layout, "axes length by_outcome source"),
+        "layout": fields_of(mdp.layout, "axes length by_outcome source"),
         "observations": seen and {"names": encode_names(seen.names), "rows": seen.rows._asdict()},
         "grid": mdp.grid and mdp.grid.state(),
         "evidence": mdp.evidence and evidence.encode(mdp.evidence),
@@ -139,14 +139,9 @@ def _layout(record: Record, store: Store) -> RewardLayout:
     length = record.value("length", int)
     source = record.indices("source", None, length) if "source" in record else None
     layout = RewardLayout(record.value("axes", str), length, record.value("by_outcome", bool), source)
-    record.require(_fits(layout, store), "length", "does not fit the model")
+    given, due = length if source is None else len(source), store.rows.successor if layout.by_outcome else store.action
+    record.require(not length or given == len(due), "length", "does not fit the model")
     return layout
-
-
-def _fits(layout: RewardLayout, store: Store) -> bool:
-    """Whether new rewards in this layout would come to one for each choice or outcome."""
-    given = layout.length if layout.source is None else len(layout.source)
-    return not layout.length or given == len(store.rows.successor if layout.by_outcome else store.action)
 
 
 def adjust(mdp: MDP, **settings: Unpack[Settings]) -> MDP:

@@ -30,6 +30,8 @@ def fields_of(thing: Any, known: str) -> dict[str, Any]:
 
 def encode_names(names: Names) -> Any:
     """Ranges, map cells, integers and tuples of integers take no text."""
+    if names.observed:
+        return {"observed": encode_names(Names(names.items, names.kind))}
     if isinstance(names, CellNames):
         return {"cells": names.free}
     if len(names) >= _FEW_NAMES and not isinstance(names.items, range):
@@ -95,8 +97,10 @@ class Record:
 
     def names(self, key: str, kind: str) -> Names:
         saved = self.content.get(key)
-        if type(saved) is dict and "cells" in saved:
-            names: Names = CellNames(self.part(key).array("cells", bool, None, None))
+        if type(saved) is dict and "observed" in saved:
+            names = Names(self.part(key).names("observed", kind).items, kind, observed=True)
+        elif type(saved) is dict and "cells" in saved:
+            names = CellNames(self.part(key).array("cells", bool, None, None))
         elif type(saved) is dict and "integers" in saved:
             table = self.part(key).value("integers", np.ndarray)
             self.require(table.dtype == np.int64 and table.ndim in (1, 2) and table.size, key, "is not a list of names")

@@ -28,19 +28,6 @@ MOST_ENTRIES = 30_000_000  # of the choices, and of the outcomes
 OUTCOME_COLUMNS = ("outcome_reward", "ended", "duration")
 
 
-class ObservationNames(Names):
-    """What a partly observed world has in the place of states."""
-
-    observed = True
-
-    def __init__(self, items: Sequence[Any]) -> None:
-        super().__init__(items, "state")
-
-    def index(self, name: Any, start: int = 0, stop: int | None = None) -> int:
-        position = self.find(name)
-        return Names(self.items, "observation").index(name) if position is None else position
-
-
 class _Behind(Sequence[Any]):
     """The name of the state behind each joint state, for the solvers' errors."""
 

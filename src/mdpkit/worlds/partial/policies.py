@@ -13,7 +13,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.policies import as_policy
 from mdpkit.model.storage import Rows, Store
-from mdpkit.worlds.partial.joint import Joint, ObservationNames
+from mdpkit.worlds.partial.joint import Joint
 
 
 def _menu(joint: Joint, covered: Mask) -> MDP:
@@ -22,14 +22,14 @@ def _menu(joint: Joint, covered: Mask) -> MDP:
     action = indices(np.nonzero(offered)[1])
     rows = Rows(np.array([0, 1], np.uint32), np.zeros(1, np.uint32), np.ones(1))
     store = Store(offsets(offered.sum(axis=1)), action, np.zeros(len(action)), np.zeros_like(action), rows)
-    return MDP(ObservationNames(joint.names.items), joint.mdp.actions, store, joint.mdp.discount)
+    return MDP(Names(joint.names.items, "state", observed=True), joint.mdp.actions, store, joint.mdp.discount)
 
 
 def refuse_state_policy(policy: Any) -> None:
     """States and observations may have the same names, so a match of names proves nothing."""
     on_observations = getattr(policy, "is_partial", True)
     if (mdp := getattr(policy, "mdp", None)) is not None:
-        on_observations = isinstance((mdp if mdp.evidence is None else mdp.counts).states, ObservationNames)
+        on_observations = mdp.states.observed
     if not on_observations:
         raise ModelError(
             f"{policy!r} needs to know the state, and this world shows only observations. Score it on "

@@ -18,7 +18,7 @@ from mdpkit.foundations.notebook import Shown
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
 from mdpkit.worlds.partial.bounds import FREE, Relaxation
-from mdpkit.worlds.partial.joint import Joint, ObservationNames
+from mdpkit.worlds.partial.joint import Joint
 from mdpkit.worlds.partial.observing import joint_of
 from mdpkit.worlds.partial.policies import PolicyReader
 from mdpkit.worlds.partial.scoring import MemorylessScore
@@ -48,7 +48,7 @@ class BestMemoryless(Mapping[Any, Any], Shown):
 
     def positions_in(self, mdp: MDP) -> Integers:
         """How it is read as a policy. Observations may have the names of states, and are not to be taken for them."""
-        if self.is_partial and not isinstance(mdp.states, ObservationNames):
+        if self.is_partial and not mdp.states.observed:
             raise ModelError("this policy acts on observations, not on states. Give its partly observed world.")
         return np.array([mdp.actions.index(self[seen]) if seen in self else -1 for seen in mdp.states])
 

@@ -14,7 +14,7 @@ from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
-from mdpkit.worlds.partial.joint import Joint, ObservationNames, told_apart
+from mdpkit.worlds.partial.joint import Joint, told_apart
 from mdpkit.worlds.partial.policies import PolicyReader
 from mdpkit.worlds.partial.scoring import MemorylessScore
 from mdpkit.worlds.protocol import World, reset, step
@@ -59,7 +59,7 @@ class PartialWorld(World):
     def _wrap(self, dynamics: Any, names: Names, inner: World) -> None:
         """Take every other setting from `inner`."""
         settings: Any = {name: getattr(inner, name) for name in ("actions", "discount", "minimize", "max_steps")}
-        super().__init__(dynamics, states=ObservationNames(names.items), **settings)
+        super().__init__(dynamics, states=Names(names.items, "state", observed=True), **settings)
         self.masked = inner.masked
 
     def _show(self, joint: Joint) -> None:
