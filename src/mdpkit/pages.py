@@ -1,6 +1,7 @@
 """The parts from which to make a page of your own, for `report`. The studies are written with them."""
 
 from mdpkit.display import palette
+from mdpkit.display.chases import chase_animation
 from mdpkit.display.maps import draw_map
 from mdpkit.display.page import Animation, Facts, Figure, Frame, Heading, Page, Panels, Part, Slider, Table, Verbatim
 from mdpkit.display.shapes import Disc, Label, Line, Polygon
@@ -22,6 +23,7 @@ __all__ = [
     "Slider",
     "Table",
     "Verbatim",
+    "chase_animation",
     "draw_map",
     "palette",
     "sweep_slider",
