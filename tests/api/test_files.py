@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import mdpkit as mk
-from mdpkit.formats.maps.image import SUFFIXES
+from mdpkit.foundations.files import IMAGE_SUFFIXES
 
 
 def test_text_files_hold_maps_or_tables(tmp_path):
@@ -25,7 +25,7 @@ def test_text_files_hold_maps_or_tables(tmp_path):
         mk.load(path)
 
 
-@pytest.mark.parametrize("ending", SUFFIXES)
+@pytest.mark.parametrize("ending", IMAGE_SUFFIXES)
 def test_every_kind_of_image_loads(tmp_path, ending):
     Image.new("L", (3, 1), 255).save(tmp_path / f"map{ending}")
     assert mk.load(tmp_path / f"map{ending}", goal=(0, 2)).n_states == 3
@@ -33,7 +33,7 @@ def test_every_kind_of_image_loads(tmp_path, ending):
 
 @pytest.mark.parametrize("name", ["m.csv", "m.drn", "m.mdp"])
 def test_an_option_of_another_format_is_refused(tmp_path, name):
-    with pytest.raises(mk.ModelError, match="no option slip="):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'slip'"):
         mk.save(mk.worlds.forest(), tmp_path / name, slip=0.1)
     mk.save(mk.worlds.forest(), tmp_path / name)
     with pytest.raises(mk.ModelError, match=r"no option discont=\. Did you mean discount="):

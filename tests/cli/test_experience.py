@@ -107,3 +107,8 @@ def test_a_probability_leaves_the_rewards_for_later(shell):
     assert shell.start("estimate paid.csv --earlier paid.npz --resamples 0") == pytest.approx(6)
     assert shell.start("estimate paid.csv --earlier unpaid.npz --resamples 0 --reach well --out both.npz") == 1
     assert "no rewards" in shell.error("estimate paid.csv --earlier both.npz --resamples 0")
+
+
+def test_an_action_can_be_held(shell):
+    shell.text("learn forest --agent prioritized-sweeping --hold 3 --steps 10 --out run.npz")
+    assert mk.load("run.npz").agent.hold == 3

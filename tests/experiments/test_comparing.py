@@ -206,6 +206,7 @@ def test_short_runs_are_not_timed_in_the_interpreter(monkeypatch):
     from mdpkit.foundations import compiling
 
     monkeypatch.setattr(compiling, "PATIENCE", np.inf)
+    monkeypatch.setattr(compiling, "is_cached", lambda dispatcher: False)
     monkeypatch.setattr(loop._drive, "_entries", {})
     monkeypatch.setattr(loop._drive, "_spent", {})
     mk.compare(LAKE, {"q": mk.QLearning()}, steps=[10], seeds=1, score=lambda at: 0)

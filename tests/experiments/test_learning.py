@@ -75,6 +75,7 @@ def test_the_three_drivers_give_identical_tables(agent):
 def test_the_interpreter_gives_the_same_bits(agent, monkeypatch):
     compiled = mk.learn(awkward(), agent, steps=300, seed=1)
     monkeypatch.setattr(compiling, "PATIENCE", np.inf)
+    monkeypatch.setattr(compiling, "is_cached", lambda dispatcher: False)
     monkeypatch.setattr("mdpkit.experiments.loop._drive._spent", {})
     same(mk.learn(awkward(), agent, steps=300, seed=1), compiled)
 

@@ -109,3 +109,8 @@ def test_reach_counts_arrivals_and_until_scores_a_miss_as_infinity():
 def test_bad_options_are_named(options):
     with pytest.raises(mk.ModelError, match=next(iter(options))):
         mk.simulate(mk.from_arrays([[[1.0]]], [[1.0]]), [0], **options)
+
+
+def test_a_count_cannot_be_none():
+    with pytest.raises(mk.ModelError, match="episodes must be a whole number, 1 or more, not None"):
+        mk.simulate(mk.worlds.forest(), "random", episodes=None)

@@ -145,7 +145,7 @@ def test_files_of_version_1_stay_readable():
 def test_options_cannot_change_a_solution():
     with pytest.raises(mk.ModelError, match="discount= cannot apply"):
         mk.load(SAVED / "solution-v1.npz", discount=0.9)
-    with pytest.raises(mk.ModelError, match="Did you mean 'discount'"):
+    with pytest.raises(mk.ModelError, match="Did you mean discount="):
         mk.load(SAVED / "model-v1.npz", discont=0.9)
 
 

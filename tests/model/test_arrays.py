@@ -76,7 +76,7 @@ def test_bad_settings(options, message):
 
 
 def test_a_misspelt_option_is_not_ignored():
-    with pytest.raises(TypeError, match="Did you mean 'discount'"):
+    with pytest.raises(mk.ModelError, match=r"no option discont=\. Did you mean discount="):
         mk.from_arrays(P, R, discont=0.9)
 
 

@@ -10,16 +10,16 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from mdpkit.agents.live import Live
-from mdpkit.agents.schedules import PolynomialDecay, Rate, Schedule, as_rate, check_number
+from mdpkit.agents.schedules import PolynomialDecay, Rate, Schedule, as_rate
 from mdpkit.agents.table import Table
 from mdpkit.agents.tally import new_tally
 from mdpkit.foundations import randomness
-from mdpkit.foundations.arrays import Floats, floats
+from mdpkit.foundations.arrays import MOST_PAIRS, Floats, floats
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.settings import check_discount
 from mdpkit.model.spaces import names_of
 
-MOST_PAIRS = 1 << 28
 # With a power of 1, first guesses would take exponentially long to fade as the discount nears 1.
 _USUAL_ALPHA = PolynomialDecay(1.0, scale=10, power=0.75)
 
@@ -142,7 +142,7 @@ class SteppingAgent(Agent):
         super().__post_init__()
         self.step_size()
         if np.ndim(initial := floats(self.initial, "initial=")) == 0:
-            check_number(initial.item(), "initial", -math.inf)
+            check_number(initial.item(), "initial")
             object.__setattr__(self, "initial", initial.item())
         elif initial.ndim > 2 or np.isnan(initial).any():
             raise ModelError(

@@ -5,15 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from mdpkit.agents.agent import SteppingAgent, Task
 from mdpkit.agents.counts import (
     ACTION,
-    NEXT_OUT,
     PAIRS,
     STATE,
-    SUCCESSOR,
     Counts,
     check_counts,
     count,
@@ -21,21 +17,12 @@ from mdpkit.agents.counts import (
     new_counts,
     with_room,
 )
+from mdpkit.agents.planning import summed_worth
 from mdpkit.agents.protocol import Moment, Transition
-from mdpkit.agents.schedules import Rate, check_whole, rate_at
+from mdpkit.agents.schedules import MOST_COUNT, Rate, rate_at
 from mdpkit.agents.table import Table, best_value, choose, move_towards, visit
-from mdpkit.foundations.compiling import inline
+from mdpkit.foundations.checks import check_count
 from mdpkit.foundations.randomness import below
-
-
-@inline
-def summed_worth(table: Table, counts: Counts, state: int, action: int) -> float:
-    """Over all the tries of a pair: the reward, and the discounted best value of what followed."""
-    total, link = counts.rewards[state, action], np.int64(counts.first_out[state, action])
-    while link >= 0:
-        total += counts.weights[link] * best_value(table, np.int64(counts.links[link, SUCCESSOR]))  # type: ignore[arg-type]
-        link = np.int64(counts.links[link, NEXT_OUT])
-    return total  # type: ignore[no-any-return]
 
 
 class Dyna(NamedTuple):
@@ -76,7 +63,7 @@ class DynaQ(SteppingAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_whole(self.backups, "backups")
+        check_count(self.backups, "backups", most=MOST_COUNT)
 
     def is_wary(self) -> bool:
         return self.alpha is None

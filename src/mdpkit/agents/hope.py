@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,8 +9,8 @@ import numpy as np
 
 from mdpkit.agents.agent import Agent, Task
 from mdpkit.agents.protocol import Transition
-from mdpkit.agents.schedules import check_number
 from mdpkit.foundations.arrays import Floats, Mask
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.compiling import inline
 
 HOPE, SCALE, IMAGINED, HASTE = range(4)
@@ -36,7 +35,7 @@ class HopefulAgent(Agent):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.optimism is not None:
-            check_number(self.optimism, "optimism", -math.inf)
+            check_number(self.optimism, "optimism")
 
     def is_wary(self) -> bool:
         return True

@@ -23,13 +23,12 @@ from mdpkit.agents.counts import (
     new_counts,
     with_room,
 )
-from mdpkit.agents.dyna import summed_worth
 from mdpkit.agents.hope import BOLDNESS, HASTE, HOPE, IMAGINED, SCALE, HopefulAgent, tempered, without_untried
-from mdpkit.agents.planning import kept_share
+from mdpkit.agents.planning import kept_share, summed_worth
 from mdpkit.agents.protocol import Moment, Transition
-from mdpkit.agents.schedules import check_number
 from mdpkit.agents.table import Table, choose, visit
 from mdpkit.foundations.arrays import Floats, Mask, indices
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.errors import ModelError, NotConverged
 from mdpkit.model.assembly import assemble, draft_of_outcomes
 from mdpkit.model.mdp import MDP

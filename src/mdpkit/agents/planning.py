@@ -12,7 +12,7 @@ import numpy as np
 
 from mdpkit.agents.counts import ACTION, NEXT_IN, NEXT_OUT, STATE, SUCCESSOR, Counts
 from mdpkit.agents.queue import Queue, pop, push
-from mdpkit.agents.table import BARRED
+from mdpkit.agents.table import BARRED, Table, best_value
 from mdpkit.foundations.arrays import Floats, Mask
 from mdpkit.foundations.compiling import inline
 
@@ -35,6 +35,16 @@ class Plan(NamedTuple):
 def kept_share(counts: Counts, state: int, action: int, haste: float) -> float:
     """What follows a pair that has paid nothing loses the share `haste` of its value."""
     return 1.0 - haste if haste > 0 and counts.rewards[state, action] == 0 else 1.0
+
+
+@inline
+def summed_worth(table: Table, counts: Counts, state: int, action: int) -> float:
+    """Over all the tries of a pair: the reward, and the discounted best value of what followed."""
+    total, link = counts.rewards[state, action], np.int64(counts.first_out[state, action])
+    while link >= 0:
+        total += counts.weights[link] * best_value(table, np.int64(counts.links[link, SUCCESSOR]))  # type: ignore[arg-type]
+        link = np.int64(counts.links[link, NEXT_OUT])
+    return total  # type: ignore[no-any-return]
 
 
 @inline

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral, Real
 from typing import Literal, NamedTuple
 
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.errors import ModelError, suggest
 
 _CONSTANT, _LINEAR, _EXPONENTIAL, _POLYNOMIAL = range(4)
+MOST_COUNT = 10**9  # in an agent's settings
 _CLOCKS = ("step", "episode", "visit")
 Clock = Literal["step", "episode", "visit"]
 
@@ -45,20 +46,6 @@ def rate_at(rate: Rate, step: int, episode: int, visits: int) -> float:
     return rate.end + (rate.start - rate.end) * left
 
 
-def check_number(number: object, what: str, low: float = 0.0, high: float = math.inf) -> float:
-    if isinstance(number, bool) or not isinstance(number, Real) or not low <= float(number) <= high:
-        span = f" from {low:g} to {high:g}" if high < math.inf else f", {low:g} or more" if low > -math.inf else ""
-        raise ModelError(f"{what} must be a number{span}, not {number!r}.")
-    if math.isinf(number):
-        raise ModelError(f"{what} must be a finite number, not {number!r}.")
-    return float(number)
-
-
-def check_whole(number: object, what: str, least: int = 0) -> None:
-    if isinstance(number, bool) or not isinstance(number, Integral) or not least <= int(number) <= 10**9:
-        raise ModelError(f"{what} must be a whole number from {least} to 1,000,000,000, not {number!r}.")
-
-
 @dataclass(frozen=True)
 class Schedule:
     """Goes from `start` towards `end`. With `by="visit"`, alpha counts the visits to a pair of state and action,
@@ -73,10 +60,9 @@ class Schedule:
     def _rate(self, shape: int, by: str, scale: float, what: str, power: float = 1.0) -> Rate:
         if by not in _CLOCKS:
             raise ModelError(f"a schedule cannot go by {by!r}. {suggest(by, _CLOCKS)}")
-        if check_number(scale, what) == 0:
-            raise ModelError(f"{what} must be above 0.")
-        start, end = check_number(self.start, "start"), check_number(self.end, "end")
-        return Rate(shape, _CLOCKS.index(by), start, end, float(scale), check_number(power, "power"))
+        check_number(scale, what, above=0)
+        start, end = check_number(self.start, "start", 0), check_number(self.end, "end", 0)
+        return Rate(shape, _CLOCKS.index(by), start, end, float(scale), check_number(power, "power", 0))
 
     def __post_init__(self) -> None:
         self.rate()

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.agents.agent import MOST_PAIRS, Agent, Task
+from mdpkit.agents.agent import Agent, Task
 from mdpkit.agents.backoff import Borrower, blended, with_more_room
 from mdpkit.agents.counts import check_counts, new_counts, with_room
 from mdpkit.agents.groups import by_pair, by_state, checked_groups
 from mdpkit.agents.hope import HOPE, HopefulAgent, without_untried
 from mdpkit.agents.live import Live
 from mdpkit.agents.queue import check_queue, new_queue
-from mdpkit.agents.schedules import check_number, check_whole
+from mdpkit.agents.schedules import MOST_COUNT
 from mdpkit.agents.sweeper import Habit, Sweeper
-from mdpkit.foundations.arrays import Floats, read_only
+from mdpkit.foundations.arrays import MOST_PAIRS, Floats, read_only
+from mdpkit.foundations.checks import check_count, check_number
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.spaces import names_of
 
@@ -47,11 +48,11 @@ class PrioritizedSweeping(HopefulAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_whole(self.backups, "backups", 1)
+        check_count(self.backups, "backups", 1, most=MOST_COUNT)
         if self.threshold is not None:
             check_number(self.threshold, "threshold", 0, 1)
         check_number(self.borrow, "borrow", 1e-3, 1e9)
-        check_whole(self.hold, "hold", 1)
+        check_count(self.hold, "hold", 1, most=MOST_COUNT)
         if self.groups is not None and self.pair_groups is not None:
             raise ModelError("give groups= for states or pair_groups= for pairs of state and action, not both.")
         for name in ("groups", "pair_groups"):

@@ -9,10 +9,11 @@ import numpy as np
 
 from mdpkit.agents.agent import SteppingAgent, Task, require
 from mdpkit.agents.protocol import Moment, Transition
-from mdpkit.agents.schedules import PolynomialDecay, Rate, Schedule, check_number, rate_at
+from mdpkit.agents.schedules import PolynomialDecay, Rate, Schedule, rate_at
 from mdpkit.agents.table import Table, choose, choose_after, expected_value, greedy, move_towards, survey, visit
 from mdpkit.agents.traces import Traced, new_traces
 from mdpkit.foundations.arrays import Floats
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.foundations.randomness import uniform
 

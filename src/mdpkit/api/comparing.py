@@ -20,7 +20,8 @@ from mdpkit.experiments.comparison import Comparison, gaps
 from mdpkit.experiments.contenders import Checkpoint, Contender, Score
 from mdpkit.experiments.executing import check_executor
 from mdpkit.experiments.journal import Journal
-from mdpkit.foundations.errors import ModelError, check_count
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.files import suffix
 from mdpkit.foundations.threads import limited_to
 
@@ -118,8 +119,8 @@ def _check(rows: int, test_episodes: Any, max_steps: Any, optimum: Any, within: 
             f"the contenders, seeds and checkpoints make {rows:,} scores, and the limit is {plans.MOST_ROWS:,}. "
             "Give fewer checkpoints or seeds."
         )
-    check_count("None" if test_episodes is None else test_episodes, "test_episodes", 1)
-    check_count(max_steps, "max_steps", 1)
+    check_count(test_episodes, "test_episodes", 1)
+    check_count(max_steps, "max_steps", 1, optional=True)
     if not (isinstance(within, Real) and 0 < float(within) < 1):
         raise ModelError(f"within must be a share between 0 and 1, such as 0.01 for 1%, not {within!r}.")
     if optimum is not None and not isinstance(optimum, Real):

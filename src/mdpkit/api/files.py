@@ -11,20 +11,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from mdpkit.foundations.checks import check_options
 from mdpkit.foundations.errors import ModelError, nearest, suggest
-from mdpkit.foundations.files import read_text, suffix
+from mdpkit.foundations.files import IMAGE_SUFFIXES, read_text, suffix
 from mdpkit.model.settings import Settings
 from mdpkit.model.tables import model_columns
 from mdpkit.solvers.solution import Solution
 
-_IMAGES = [".png", ".pgm", ".pbm", ".ppm", ".pnm", ".bmp", ".jpg", ".jpeg", ".gif", ".tif", ".tiff"]
-# Each module has `read(path, **options)` and, but for maps, `write(thing, path, **options)`.
+# Each module has `read(path, **options)` and, but for maps, `write(thing, path)`.
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".parquet", ".xlsx", ".txt"], "table"),
     ".npz": "archive",
     **dict.fromkeys([".pomdp", ".mdp"], "cassandra"),
     ".drn": "drn",
-    **dict.fromkeys([".map", ".yaml", ".yml", *_IMAGES], "maps"),
+    **dict.fromkeys([".map", ".yaml", ".yml", *IMAGE_SUFFIXES], "maps"),
 }
 _NOUNS = {"table": "a table", "archive": "an archive", "cassandra": "a Cassandra file", "drn": "a DRN file"}
 # Options that a format takes, but that mean nothing for one of its suffixes.
@@ -52,7 +52,7 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
         return read(path, **options)
 
 
-def save(thing: Any, path: str | os.PathLike[str], **options: Any) -> None:
+def save(thing: Any, path: str | os.PathLike[str]) -> None:
     """Write a model, a result or a data frame. `.npz` keeps everything. A file is replaced only by a whole one."""
     path = Path(path).expanduser()
     kind = check_destination(path)
@@ -60,9 +60,8 @@ def save(thing: Any, path: str | os.PathLike[str], **options: Any) -> None:
         thing = thing.to_frame()
     is_frame = kind == "table" and hasattr(thing, "iloc") and hasattr(thing, "columns")
     write = import_module(f"mdpkit.formats.{'frames' if is_frame else kind}").write
-    check_options(f"{path} is {_NOUNS[kind]}", options, _keywords(write))
     with accessing(path, "write"):
-        write(thing, path, **options)
+        write(thing, path)
 
 
 def format_of(path: Path, options: dict[str, Any]) -> str:
@@ -100,15 +99,6 @@ def check_writable(path: Path) -> None:
             raise ModelError(f"cannot write {path}: there is no folder {path.parent}. Make it first.")
         if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
             raise ModelError(f"cannot write {path}: it, or its folder, is read-only. Choose another place.")
-
-
-def check_options(what: str, given: Collection[str], known: Collection[str]) -> None:
-    """Refuse an option that would have no effect. `what` is such as "a.csv is a table"."""
-    for name in given:
-        if name not in known:
-            match = nearest(name, known)
-            mend = f"Did you mean {match}=?" if match else "Leave it out."
-            raise ModelError(f"{what}, which has no option {name}=. {mend}")
 
 
 def check_effect(path: Path, options: dict[str, Any]) -> None:

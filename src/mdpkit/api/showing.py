@@ -7,9 +7,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mdpkit.api.files import accessing, check_options, check_writable
+from mdpkit.api.files import accessing, check_writable
 from mdpkit.display import chases, reports  # noqa: F401  (which registers the library's own types)
 from mdpkit.display.kinds import draw, glance, page_of
+from mdpkit.foundations.checks import check_options
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.files import replacing
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from mdpkit.cli import parsing
 from mdpkit.cli.declaring import given
 from mdpkit.cli.options import option
+from mdpkit.foundations.checks import check_options
 from mdpkit.foundations.errors import ModelError, suggest
 
 _AGENTS = {
@@ -40,6 +41,7 @@ class AgentOptions:
     trace_kind: Annotated[str | None, _agent("KIND", "replacing (the default) or accumulating.")] = None
     backups: Annotated[int | None, _agent("N", "After each step, for dyna-q and prioritized-sweeping.")] = None
     threshold: Annotated[float | None, _agent("X", "The least change that prioritized-sweeping passes on.")] = None
+    hold: Annotated[int | None, _agent("N", "The most steps that it keeps an action while the state stays.")] = None
     optimism: Annotated[float | None, _agent("X", "The hope for what is untried.")] = None
     growth: Annotated[float | None, _agent("X", "model-based solves when its steps grow by this factor.")] = None
     map: Annotated[str | None, _agent("KIND", "graph (the default) or nearest, for adaptive-partition.")] = None
@@ -52,7 +54,6 @@ class AgentOptions:
 def agent_of(options: AgentOptions, world: Any = None) -> Any:
     """The default agent is one that suits the world."""
     from mdpkit import api
-    from mdpkit.api.files import check_options
     from mdpkit.model.spaces import is_box
 
     settings = given(options)

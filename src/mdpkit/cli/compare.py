@@ -14,7 +14,8 @@ import typer
 from mdpkit.cli import experiment_file, output, questions, sources
 from mdpkit.cli.lineup import Lineup, contenders_of
 from mdpkit.cli.options import SOURCE, Bins, Json, MaxSteps, Reading, Report, Target, argument, count, option, showing
-from mdpkit.foundations.errors import ModelError, check_count
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError
 
 _STEPS_COMPILED, _STEPS_ELSEWHERE = 100_000, 20_000
 _CONNECTING_SECONDS = 10
@@ -58,11 +59,11 @@ def compare(
     table = None if out is None else destinations(out)[1]
     if table is not None and table.parent.is_dir():
         output.check_out(table, inputs, ["table"])
-    check_count(seeds, "seeds", 1)
+    check_count(seeds, "seeds", 1, optional=True)
     world, mdp, time_limit = questions.world(source, reading, Target(), bins)
     contenders = contenders_of(lineup, world, mdp)
-    if source.startswith(sources.GYM) and reading.model.discount is None and any(c.learns for c in contenders.values()):
-        raise ModelError("a Gymnasium environment has no discount of its own. Give one, such as --discount 0.99.")
+    if any(contender.learns for contender in contenders.values()):
+        sources.require_discount(source, reading.model)
     if not (steps or episodes):
         steps = [_STEPS_COMPILED if mdp or getattr(world, "finite", False) else _STEPS_ELSEWHERE]
     options = {"steps": _budget(steps), "episodes": _budget(episodes), "test_episodes": test_episodes, "within": within}
@@ -93,7 +94,7 @@ def _budget(counts: list[int] | None) -> Any:
 
 @contextmanager
 def _executor(processes: int | None, cluster: str | None) -> Iterator[Any]:
-    check_count(processes, "processes", 1)
+    check_count(processes, "processes", 1, optional=True)
     if processes and cluster is not None:
         raise ModelError("give --processes or --cluster, not both.")
     if cluster is not None:

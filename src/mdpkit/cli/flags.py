@@ -10,7 +10,7 @@ _KEYWORDS = (
     "wall_penalty|step_reward|robot_radius|resolution|enter_unknown|legend|param|tolerance|max_iterations|"
     "stop_at_change|initial|threads|horizon|terminal_values|average|avoid|sweeps|episodes|steps|max_steps|seed|"
     "min_count|episode|time|time_format|skip_missing|prior|earlier|level|resamples|bins|agent|alpha|epsilon|temperature|trace|"
-    "trace_kind|backups|threshold|optimism|growth|maximize|reach|until|teacher|taught_episodes|seeds|maze|"
+    "trace_kind|backups|threshold|hold|optimism|growth|maximize|reach|until|teacher|taught_episodes|seeds|maze|"
     "low|high|map|budget|max_regions|oracle|price|memory|checkpoints|test_episodes|within|processes|out"
 )
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""

@@ -41,13 +41,11 @@ def learn(
 
     output.check_out(out, [source, teacher])
     output.check_report(report, [source, teacher, resume])
-    if (teacher is None) != (not taught_episodes):
-        raise ModelError("--teacher and --taught-episodes go together.")
+    questions.check_teacher(teacher, taught_episodes)
     saved = None if resume is None else _saved_run(resume, settings)
     if saved is not None and reading.model.discount is None:
         reading = dataclasses.replace(reading, model=dataclasses.replace(reading.model, discount=saved.discount))
-    if source.startswith(sources.GYM) and reading.model.discount is None:
-        raise ModelError("a Gymnasium environment has no discount of its own. Give one, such as --discount 0.99.")
+    sources.require_discount(source, reading.model)
     world, mdp, time_limit = questions.world(source, reading, Target(), bins)
     is_partial = getattr(world, "underlying", None) is not None
     agent = agent_of(settings, world) if saved is None else saved

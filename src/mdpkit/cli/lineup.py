@@ -64,8 +64,7 @@ def contenders_of(lineup: Lineup, world: Any, mdp: Any) -> dict[str, Any]:
     if not (lineup.agent or lineup.method or lineup.policy):
         solver = [] if mdp is None else [f"{_FASTEST} name=solver"]
         lineup = dataclasses.replace(lineup, agent=_USUAL_AGENTS, method=solver, policy=[questions.RANDOM])
-    if (lineup.teacher is None) != (not lineup.taught_episodes):
-        raise ModelError("--teacher and --taught-episodes go together.")
+    questions.check_teacher(lineup.teacher, lineup.taught_episodes)
     if lineup.method and mdp is None:
         raise ModelError("--method needs a model to solve, which this source lacks. Leave it out.")
     models = questions.readers(world, mdp)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -68,12 +69,12 @@ def world(source: str, reading: Reading, target: Target, bins: str | None) -> Wo
     env = sources.environment(source, reading)
     time_limit, env = env.spec.max_episode_steps, env if bins is None else Binned(env, parsing.literal(bins))
     try:
-        from_gymnasium(env)
+        plain = from_gymnasium(env)
     except ModelError:
         for name in sorted(given(target, reading.model).keys() - {"discount"}):
             raise ModelError(f"{source} has no model, to which {name}= could apply. Leave it out.") from None
         return World(env, None, time_limit)
-    return World(mdp := asked(source, reading, target), mdp, time_limit)
+    return World(mdp := aimed(partial(sources.adjusted, plain), reading.model, target), mdp, time_limit)
 
 
 def worded(target: Target) -> str:
@@ -112,6 +113,11 @@ def readers(stepped: Any, mdp: MDP | None) -> list[MDP]:
     if getattr(stepped, "underlying", None) is not None:
         return [stepped.reader.menu]
     return [] if mdp is None else [mdp]
+
+
+def check_teacher(teacher: str | None, taught_episodes: int | None) -> None:
+    if (teacher is None) != (not taught_episodes):
+        raise ModelError("--teacher and --taught-episodes go together.")
 
 
 def policy(text: str, models: list[MDP], stepped: Any = None) -> Any:

@@ -22,7 +22,8 @@ from mdpkit.cli.options import (
     count,
     showing,
 )
-from mdpkit.foundations.errors import ModelError, check_count
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError
 
 
 def simulate(
@@ -47,8 +48,8 @@ def simulate(
 
     output.check_out(out, [source, policy], ("table",))
     output.check_report(report, [source, policy])
-    check_count(horizon, "horizon", 1)
-    check_count(max_steps, "max_steps", 1)
+    check_count(horizon, "horizon", 1, optional=True)
+    check_count(max_steps, "max_steps", 1, optional=True)
     world, mdp, _ = questions.world(source, reading, target, bins)
     if mdp is not None:
         followed = api.solve(mdp, horizon=horizon) if policy is None else questions.policy(policy, [mdp])

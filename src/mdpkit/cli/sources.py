@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from mdpkit.cli import parsing
 from mdpkit.cli.declaring import given
 from mdpkit.cli.options import ModelOptions, Perception, Reading, TableOptions, Target
+from mdpkit.foundations.checks import check_options
 from mdpkit.foundations.errors import ModelError, nearest
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ _WORLDS = {"sutton-grid": "SuttonGrid", "pursuit": "Pursuit", "corner": "CornerW
 
 
 def model(source: str, reading: Reading) -> MDP:
-    from mdpkit.formats.archive.models import adjust
     from mdpkit.model.environments import from_gymnasium
 
     if is_world(source, reading):
@@ -36,8 +36,13 @@ def model(source: str, reading: Reading) -> MDP:
         return with_settings(lambda **settings: from_gymnasium(env, **settings), reading.model)
     if is_file(source):
         return _from_file(Path(source).expanduser(), reading)
-    mdp = _built_in(source, reading)
-    return with_settings(lambda **settings: adjust(mdp, **settings), reading.model)
+    return adjusted(_built_in(source, reading), reading.model)
+
+
+def adjusted(mdp: MDP, options: ModelOptions) -> MDP:
+    from mdpkit.model.adjusting import adjust
+
+    return with_settings(lambda **settings: adjust(mdp, **settings), options)
 
 
 def is_world(source: str, reading: Reading) -> bool:
@@ -84,6 +89,11 @@ def environment(source: str, reading: Reading) -> Any:
         raise ModelError(f"Gymnasium cannot make {source} with {values}: {error!r}") from None
     parsing.check_kinds(values, type(env.unwrapped))
     return env
+
+
+def require_discount(source: str, options: ModelOptions) -> None:
+    if source.startswith(GYM) and options.discount is None:
+        raise ModelError("a Gymnasium environment has no discount of its own. Give one, such as --discount 0.99.")
 
 
 def aim(options: ModelOptions) -> bool | None:
@@ -152,25 +162,24 @@ def _parameters(what: str, reading: Reading) -> dict[str, Any]:
 
 def _from_file(path: Path, reading: Reading) -> MDP:
     from mdpkit.api import MDP, Grid, files
-    from mdpkit.formats.archive.models import adjust
 
     options = _file_options(reading)
     kind = files.format_of(path, options)
     if kind == "maps":
-        files.check_options(f"{path} is a map", given(reading.source) | table_options(reading.table), [])
+        check_options(f"{path} is a map", given(reading.source) | table_options(reading.table), [])
         return files.load(path, **options, **_map_settings(reading.model))  # type: ignore[no-any-return]
     if kind != "archive":
         return with_settings(lambda **settings: files.load(path, **options, **settings), reading.model)
     saved = files.load(path)
     if isinstance(saved, Grid):
         grid, options = saved.for_robot(options.pop("robot_radius", 0)), options | _map_settings(reading.model)
-        files.check_options(f"{path} is a saved map", options, inspect.signature(grid.mdp).parameters)
+        check_options(f"{path} is a saved map", options, inspect.signature(grid.mdp).parameters)
         return grid.mdp(**options)
     mdp = getattr(saved, "mdp", saved)
     if not isinstance(mdp, MDP):
         raise ModelError(f"{path} holds a {type(saved).__name__}, and no model. Give the file of a model or a map.")
-    files.check_options(f"{path} is a saved model", options, [])
-    return with_settings(lambda **settings: adjust(mdp, **settings), reading.model)
+    check_options(f"{path} is a saved model", options, [])
+    return adjusted(mdp, reading.model)
 
 
 def _map_settings(options: ModelOptions) -> dict[str, Any]:

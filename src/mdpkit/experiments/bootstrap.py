@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from numbers import Real
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, floats
+from mdpkit.foundations.checks import check_level
 from mdpkit.foundations.errors import ModelError
 
 _RESAMPLES = 4000
@@ -22,11 +22,6 @@ class Interval(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.estimate:.6g} ({self.low:.6g} to {self.high:.6g})"
-
-
-def check_level(level: object) -> None:
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise ModelError(f"the level must be between 0 and 1, such as 0.95, not {level!r}.")
 
 
 def mean_interval(figures: Any, level: float = 0.95) -> Interval:

@@ -12,7 +12,8 @@ import numpy as np
 from mdpkit.experiments.bootstrap import Interval, bands, differences, mean_interval, paired_difference
 from mdpkit.experiments.entrants import COSTS, LABELS
 from mdpkit.foundations.arrays import Floats, Mask
-from mdpkit.foundations.errors import ModelError, check_positive, listing, suggest
+from mdpkit.foundations.checks import check_positive
+from mdpkit.foundations.errors import ModelError, listing, suggest
 from mdpkit.foundations.notebook import Shown
 
 if TYPE_CHECKING:

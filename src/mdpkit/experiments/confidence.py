@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdpkit.experiments.bootstrap import Interval, check_level
+from mdpkit.experiments.bootstrap import Interval
 from mdpkit.experiments.resampling import Resampler, Sample
 from mdpkit.foundations.arrays import Floats, Integers
-from mdpkit.foundations.errors import ModelError, NotConverged, check_count
+from mdpkit.foundations.checks import check_count, check_level
+from mdpkit.foundations.errors import ModelError, NotConverged
 from mdpkit.foundations.progress import Progress
 from mdpkit.foundations.randomness import check_seed
 from mdpkit.model.evidence import shares
@@ -86,7 +87,7 @@ def confidence(
     if not isinstance(mdp, MDP) or mdp.evidence is None:
         raise ModelError(f"confidence needs the counts of a log, and {mdp!r:.90} has none. Build it with estimate.")
     check_level(level)
-    check_count("None" if resamples is None else resamples, f"at level {level}, resamples", _fewest(level))
+    check_count(resamples, f"at level {level}, resamples", _fewest(level))
     seed, best = check_seed(seed), solve(mdp, average=average)
     source, random = Resampler(mdp, mdp.evidence), np.random.default_rng(seed)
 

@@ -7,7 +7,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from mdpkit.agents.agent import Agent
-from mdpkit.foundations.errors import ModelError, check_count, suggest
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.solvers.methods import Method
 from mdpkit.solvers.solving import METHODS
 
@@ -58,7 +59,7 @@ class Contender:
             object.__setattr__(self, "method", method())
         if not self.learns and (self.teacher is not None or self.keep_experience or self.then is not None):
             raise ModelError(f"{method!r:.80} does not learn, so it takes no teacher=, keep_experience= or then=.")
-        check_count(self.max_steps, "max_steps", 1)
+        check_count(self.max_steps, "max_steps", 1, optional=True)
         for what, given in (("then", self.then), ("score", self.score)):
             if given is not None and not callable(given):
                 raise ModelError(f"{what}= must be a function, not {given!r:.80}.")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Floats, Mask
+from mdpkit.foundations.checks import check_level
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.notebook import Shown
 from mdpkit.model.mdp import MDP
@@ -52,8 +53,7 @@ class Simulation(Shown):
         """Student's confidence interval for the expected return. It cannot allow for outcomes too rare to be seen."""
         from scipy.special import stdtrit
 
-        if not 0 < level < 1:
-            raise ModelError(f"the level must be between 0 and 1, such as 0.95, not {level!r}.")
+        check_level(level)
         if math.isinf(self.mean):  # one ruin settles it
             return self.mean, self.mean
         margin = float(stdtrit(max(len(self.returns) - 1, 1), (1 + level) / 2)) * self.standard_error

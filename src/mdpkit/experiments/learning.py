@@ -18,7 +18,8 @@ from mdpkit.experiments.loop import UNLIMITED, Budget, drive
 from mdpkit.experiments.partitioned import run_of
 from mdpkit.experiments.run import Run, revived
 from mdpkit.experiments.teaching import taught_pupil
-from mdpkit.foundations.errors import ModelError, check_count
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
@@ -60,8 +61,8 @@ def learn(
     """
     if steps is None and episodes is None:
         raise ModelError("say how long to learn, with steps= or episodes=.")
-    check_count(steps, "steps")
-    check_count(episodes, "episodes")
+    check_count(steps, "steps", optional=True)
+    check_count(episodes, "episodes", optional=True)
     lesson = Lesson(
         world,
         agent,
@@ -99,8 +100,8 @@ class Lesson:
         max_steps: int | None = None,
         keep_experience: bool = False,
     ) -> None:
-        check_count(taught_episodes, "taught_episodes")
-        check_count(max_steps, "max_steps", 1)
+        check_count(taught_episodes, "taught_episodes", optional=True)
+        check_count(max_steps, "max_steps", 1, optional=True)
         if taught_episodes and teacher is None:
             raise ModelError("taught_episodes= needs a teacher=, a function from observation to action.")
         if teacher is not None and not taught_episodes:

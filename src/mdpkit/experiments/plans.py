@@ -13,7 +13,8 @@ import numpy as np
 from mdpkit.experiments.contenders import Contender, Score
 from mdpkit.experiments.entrants import Entrant, makes_worlds
 from mdpkit.experiments.scoring import Exact, Memoryless, Sampled
-from mdpkit.foundations.errors import ModelError, check_count
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.worlds.outside import as_world
 from mdpkit.worlds.protocol import World
@@ -30,7 +31,7 @@ def _listed(given: Any, what: str, example: str) -> tuple[int, ...]:
     if not 0 < len(counts) <= _MOST_LISTED:
         raise ModelError(f"{what}= must give from 1 to {_MOST_LISTED:,} numbers, such as {example}.")
     for count in counts:
-        check_count("None" if count is None else count, f"each of {what}=")
+        check_count(count, f"each of {what}=")
         if count >= 2**62:
             raise ModelError(f"{what}= holds {count}, which is too large. Keep it below 2**62.")
     return tuple(map(int, counts))
@@ -50,7 +51,7 @@ def checkpoints_of(steps: Any, episodes: Any, count: int | None, learns: bool) -
     if steps is not None and episodes is not None:
         raise ModelError("give steps= or episodes=, not both: the checkpoints are counted in one of them.")
     unit, given = ("steps", steps) if episodes is None else ("episodes", episodes)
-    check_count(count, "checkpoints", 1)
+    check_count(count, "checkpoints", 1, optional=True)
     if given is None and learns:
         raise ModelError("say how long the agents learn, with steps= or episodes=.")
     if isinstance(given, Integral):

@@ -17,7 +17,8 @@ from mdpkit.experiments.loop import UNLIMITED, Budget, drive
 from mdpkit.experiments.stages import in_lockstep
 from mdpkit.foundations import randomness
 from mdpkit.foundations.arrays import Floats
-from mdpkit.foundations.errors import ModelError, check_count
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
@@ -77,7 +78,7 @@ def simulate(
     True
     """
     check_count(episodes, "episodes", 1)
-    check_count(max_steps, "max_steps", 1)
+    check_count(max_steps, "max_steps", 1, optional=True)
     seed = randomness.check_seed(seed)
     horizon, stages = getattr(policy, "horizon", None), None
     if isinstance(world, list | tuple) and world and all(isinstance(mdp, MDP) for mdp in world):

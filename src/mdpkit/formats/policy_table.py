@@ -15,7 +15,7 @@ from mdpkit.formats.sheets import read_table
 from mdpkit.formats.spelling import Spelled, read_name, spell, unmarked
 from mdpkit.formats.typed import by_loose_spelling, loosely
 from mdpkit.foundations.errors import ModelError, listing
-from mdpkit.foundations.files import suffix
+from mdpkit.foundations.files import MOST_SHEET_ROWS, suffix
 from mdpkit.model.columns import Table
 from mdpkit.model.headers import Wanted
 from mdpkit.model.mdp import MDP
@@ -26,11 +26,10 @@ from mdpkit.solvers.solution import Solution
 from mdpkit.solvers.stages import Plan, pack
 
 MOST_ROWS = 50_000_000
-_MOST_SHEET_ROWS = 1_048_575
 
 
 def check_rows(count: int, path: Path) -> None:
-    most = _MOST_SHEET_ROWS if suffix(path) == ".xlsx" else MOST_ROWS
+    most = MOST_SHEET_ROWS - 1 if suffix(path) == ".xlsx" else MOST_ROWS
     if count > most:
         raise ModelError(f"cannot write {path}: the policy needs {count:,} rows, and the limit is {most:,}. Use .npz.")
 

@@ -21,11 +21,10 @@ from openpyxl.utils import get_column_letter
 from mdpkit.formats.delimited import MOST_TITLE_LINES, find_header
 from mdpkit.formats.spelling import FORMULA, literal
 from mdpkit.foundations.errors import ModelError, listing, suggest
-from mdpkit.foundations.files import check_unpacked, read_bytes, replacing, unpack_limit
+from mdpkit.foundations.files import MOST_SHEET_ROWS, check_unpacked, read_bytes, replacing, unpack_limit
 from mdpkit.model.headers import Wanted
 
-MOST_ROWS = 1 << 20  # Excel's own limits
-_MOST_CHARACTERS = 32_767
+_MOST_CHARACTERS = 32_767  # Excel's own limit
 _MOST_BYTES = 1 << 29  # a full sheet of seven columns has about 300 MB of XML
 _ALWAYS_BYTES = 1 << 25
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, SyntaxError, LookupError, TypeError, ValueError)
@@ -71,8 +70,8 @@ def _text(path: Path, sheet: Any, rows: int | None, limit: int) -> str:
     text, size = io.StringIO(), 0
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     for number, row in enumerate(islice(sheet.iter_rows(values_only=True), rows)):
-        if number == MOST_ROWS:
-            raise ModelError(f"{path} has more than {MOST_ROWS:,} rows in a sheet, which is the limit. Use .csv.")
+        if number == MOST_SHEET_ROWS:
+            raise ModelError(f"{path} has more than {MOST_SHEET_ROWS:,} rows in a sheet, which is the limit. Use .csv.")
         size += writer.writerow(map(_shown, row))
         check_unpacked(path, size, limit)  # cells may share one long string
     return text.getvalue()
@@ -107,8 +106,10 @@ def write_workbook(columns: Mapping[str, Any], path: Path) -> None:
         return iter(column.tolist()) if column.dtype == bool else map(cell, map(repr, column.tolist()))
 
     for column in columns.values():
-        if isinstance(column, np.ndarray) and len(column) >= MOST_ROWS:
-            raise ModelError(f"cannot write {path}: a sheet holds {MOST_ROWS:,} rows. Use .csv, .parquet or .npz.")
+        if isinstance(column, np.ndarray) and len(column) >= MOST_SHEET_ROWS:
+            raise ModelError(
+                f"cannot write {path}: a sheet holds {MOST_SHEET_ROWS:,} rows. Use .csv, .parquet or .npz."
+            )
         if not isinstance(column, np.ndarray) and max(map(len, column.texts), default=0) > _MOST_CHARACTERS:
             raise ModelError(f"cannot write {path}: a name is too long for a cell. Use .csv, .parquet or .npz.")
     with replacing(path) as file:

@@ -18,6 +18,7 @@ Index = int | np.integer[Any]  # in a kernel
 
 EPSILON = float(np.finfo(np.float64).eps)
 MOST_ENTRIES = 2**31 - 2
+MOST_PAIRS = 1 << 28  # in a table that has every state with every action
 
 
 def floats(data: ArrayLike, what: str = "the values") -> Floats:

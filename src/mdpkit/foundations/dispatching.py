@@ -167,7 +167,7 @@ class generic:
         if compiling.timed.get() or self._spent.get(kinds, 0.0) + work * _SECONDS_PER_STEP >= compiling.PATIENCE:
             return self.compiled(*args)
         loads_at_once = "numba" in sys.modules and kinds not in self._spent and all(map(_is_ours, kinds))
-        if loads_at_once and np.inf > compiling.PATIENCE and compiling.is_cached(self._dispatcher(args)[0]):
+        if loads_at_once and compiling.is_cached(self._dispatcher(args)[0]):
             return self.compiled(*args)
 
         def interpret(*args: Any) -> Any:

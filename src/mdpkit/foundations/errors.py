@@ -6,7 +6,6 @@ import difflib
 from collections.abc import Callable, Iterable
 from functools import wraps
 from itertools import islice
-from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -63,13 +62,3 @@ def redirecting(**advice: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
         return checked
 
     return decorate
-
-
-def check_count(count: object, what: str, least: int = 0) -> None:
-    if count is not None and not (isinstance(count, Integral) and not isinstance(count, bool) and int(count) >= least):
-        raise ModelError(f"{what} must be a whole number, {least} or more, not {count!r}.")
-
-
-def check_positive(number: object, what: str) -> None:
-    if number is not None and not (isinstance(number, Real) and float(number) > 0):
-        raise ModelError(f"{what} must be a number above 0, such as 1e-6, not {number!r}.")

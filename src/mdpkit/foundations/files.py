@@ -13,6 +13,8 @@ from typing import IO
 
 from mdpkit.foundations.errors import ModelError
 
+IMAGE_SUFFIXES = (".png", ".pgm", ".pbm", ".ppm", ".pnm", ".bmp", ".jpg", ".jpeg", ".gif", ".tif", ".tiff")
+MOST_SHEET_ROWS = 1 << 20  # in Excel, with the header
 MOST_UNPACKED_BYTES = 1 << 30
 _ALWAYS_UNPACKED_BYTES = 1 << 28
 _MOST_PACKING = 100

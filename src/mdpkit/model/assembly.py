@@ -1,4 +1,4 @@
-"""From a builder's draft to a checked model. Every input comes through here."""
+"""From a builder's draft to a checked model."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Floats, Indices, Mask, indices, offsets
+from mdpkit.foundations.checks import check_options
 from mdpkit.foundations.compiling import kernel
-from mdpkit.foundations.errors import ModelError, suggest
+from mdpkit.foundations.errors import ModelError
 from mdpkit.model import rows as row_kernels
 from mdpkit.model.grouping import permuted, stable_order
 from mdpkit.model.mdp import MDP
@@ -55,8 +56,7 @@ class Draft:
 
 def assemble(draft: Draft, settings: Settings) -> MDP:
     """Check a draft and copy it into the storage form."""
-    for key in settings.keys() - Settings.__annotations__.keys():
-        raise TypeError(f"there is no option {key}=. {suggest(key, Settings.__annotations__)}")
+    check_options("this builds a model", settings, Settings.__annotations__)
     states, discount, minimize = draft.states, settings.get("discount"), bool(settings.get("minimize"))
     if not len(states):
         raise ModelError("the model has no states.")

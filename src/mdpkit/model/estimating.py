@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import unicodedata
 import warnings
 from collections.abc import Mapping
 from numbers import Real
@@ -12,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Indices, Mask, offsets
-from mdpkit.foundations.errors import ModelError, check_count, listing, nearest
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError, listing, nearest
 from mdpkit.model.assembly import Draft, assemble
 from mdpkit.model.counts import Counts
 from mdpkit.model.coverage import coverage_of
@@ -21,13 +21,14 @@ from mdpkit.model.gaps import MISSING
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.settings import Settings, state_mask, terminal_states
+from mdpkit.model.slips import spelling_notes
 from mdpkit.model.storage import Rows
 
 MOST_PRIOR_OUTCOMES = 50_000_000
 
 
 def check_rules(min_count: Any, prior: Any) -> None:
-    check_count("None" if min_count is None else min_count, "min_count", 1)
+    check_count(min_count, "min_count", 1)
     if isinstance(prior, bool) or not isinstance(prior, Real) or not 0 <= float(prior) < np.inf:
         raise ModelError(f"prior= is the count that every next state starts with, 0 or more, not {prior!r:.60}.")
 
@@ -66,7 +67,7 @@ def estimated(counts: Counts, min_count: int, prior: float, settings: Settings) 
     mdp = assemble(_draft(evidence, states), settings | own)
     if mdp.store.duration is not None:
         notes.append("The log has durations, so what follows a step is discounted by discount ** duration.")
-    notes += [*_slips(coverage.unknown, states), *_twins(counts.states), *_twins(counts.actions)]
+    notes += [*_slips(coverage.unknown, states), *spelling_notes(counts.states), *spelling_notes(counts.actions)]
     notes += [*_placeholders(counts.states), *_placeholders(counts.actions)]
     return dataclasses.replace(mdp, evidence=evidence, notes=tuple(notes))
 
@@ -99,20 +100,6 @@ def _placeholders(names: Names) -> list[str]:
         note = f"{name!r} counts as one of the log's {names.kind}s. If it marks a missing one, give skip_missing=True."
         warnings.warn(note, stacklevel=4)
         return [note]
-    return []
-
-
-def _twins(names: Names) -> list[str]:
-    """Two spellings of one name would split its steps between them."""
-    if not isinstance(names[0], str):
-        return []
-    known: dict[str, Any] = {}
-    for name in names:
-        bare = unicodedata.normalize("NFKC", str(name)).casefold().replace(" ", "").rstrip(".")
-        if len(bare) > 1 and (twin := known.setdefault(bare, name)) != name:
-            note = f"The log has both {twin!r} and {name!r}, which count as two {names.kind}s. Is one a slip?"
-            warnings.warn(note, stacklevel=4)
-            return [note]
     return []
 
 

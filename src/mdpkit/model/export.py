@@ -8,6 +8,7 @@ import numpy as np
 
 from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.errors import ModelError
+from mdpkit.model.matrices import check_axes
 from mdpkit.model.mdp import MDP
 from mdpkit.model.plain import plain_form
 
@@ -28,8 +29,7 @@ def to_arrays(mdp: MDP, axes: str = "asn", *, sparse: bool = False) -> tuple[Any
     """
     from scipy.sparse import csr_array, eye_array, vstack
 
-    if not isinstance(axes, str) or sorted(axes) != ["a", "n", "s"]:
-        raise ModelError(f"axes={axes!r} must order the letters a (action), s (state) and n (next state), as in 'asn'.")
+    check_axes(axes)
     if sparse and axes != "asn":
         raise ModelError(f"a list of sparse matrices is one per action, so axes={axes!r} cannot apply. Drop it.")
     plain = plain_form(mdp, "arrays")

@@ -14,12 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Mask, read_only
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.notebook import Shown
 from mdpkit.model import navigation
 from mdpkit.model.cells import CellNames, Place, as_place
 from mdpkit.model.clearance import fitting
-from mdpkit.model.legend import Cell, check_legend, number
+from mdpkit.model.legend import Cell, check_legend
 from mdpkit.model.mdp import MDP
 from mdpkit.model.moves import Motion
 
@@ -67,12 +68,14 @@ class Grid(Shown):
                 raise ModelError(f"a map's {name} must be a 2-D array of {np.dtype(dtype)}, shaped like the others.")
             object.__setattr__(self, name, read_only(layer))
         object.__setattr__(self, "legend", check_legend(self.legend))
-        object.__setattr__(self, "resolution", number(self.resolution, "the resolution", above=0))
-        object.__setattr__(self, "robot_radius", number(self.robot_radius, "the robot's radius", least=0))
+        object.__setattr__(self, "resolution", check_number(self.resolution, "the resolution", above=0))
+        object.__setattr__(self, "robot_radius", check_number(self.robot_radius, "the robot's radius", least=0))
         if self.origin is not None:
             if not isinstance(self.origin, tuple | list) or len(self.origin) != 3:
                 raise ModelError("the origin must be three numbers: x, y and yaw.")
-            object.__setattr__(self, "origin", tuple(number(part, "each part of the origin") for part in self.origin))
+            object.__setattr__(
+                self, "origin", tuple(check_number(part, "each part of the origin") for part in self.origin)
+            )
         if not self.free.any():
             raise ModelError("the map has no free cell.")
         if (self.wall_right is None) != (self.wall_below is None):
@@ -112,7 +115,7 @@ class Grid(Shown):
 
     def for_robot(self, radius: float) -> Grid:
         """The map on which only cells with room for a disc of this radius, in map units, are free."""
-        if number(radius, "the robot's radius", least=0) == 0:
+        if check_number(radius, "the robot's radius", least=0) == 0:
             return self
         if self.robot_radius:
             raise ModelError(f"the map already allows for a radius of {self.robot_radius:g}. Read it without one.")
@@ -136,7 +139,7 @@ class Grid(Shown):
 
     def cell(self, x: float, y: float) -> Place:
         """The `(row, column)` that holds a point of the map frame."""
-        across, along = number(x, "x"), number(y, "y")
+        across, along = check_number(x, "x"), check_number(y, "y")
         if self.origin is not None:
             east, north, yaw = across - self.origin[0], along - self.origin[1], self.origin[2]
             across, along = east * math.cos(yaw) + north * math.sin(yaw), north * math.cos(yaw) - east * math.sin(yaw)

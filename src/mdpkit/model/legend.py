@@ -2,30 +2,15 @@
 
 from __future__ import annotations
 
-import math
-import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.errors import ModelError
 
 MOST_KINDS = 255
-
-
-def number(
-    value: object, what: str, least: float = -math.inf, most: float = math.inf, above: float = -math.inf
-) -> float:
-    """`value` as a finite float within the bounds."""
-    if isinstance(value, Real) and not isinstance(value, bool) and -1e300 < value < 1e300:  # type: ignore[operator]
-        result = float(value)
-        if least <= result <= most and result > above:
-            return result
-    bounds = f" from {least:g} to {most:g}" if most < math.inf else f", {least:g} or more" if least > -math.inf else ""
-    bounds += f" above {above:g}" if above > -math.inf else ""
-    raise ModelError(f"{what} must be a finite number{bounds}, not {reprlib.repr(value)}.")
 
 
 @dataclass(frozen=True)
@@ -42,7 +27,7 @@ class Cell:
     label: str | None = None  # its name in `mdp.labels`, beside its character
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "reward", number(self.reward, "a cell's reward"))
+        object.__setattr__(self, "reward", check_number(self.reward, "a cell's reward"))
         for name in ("terminal", "restart", "wall"):
             flag = getattr(self, name)
             if not isinstance(flag, int | np.bool_):

@@ -71,10 +71,15 @@ class Stack:
         return floats(self.data[state, action, successor])
 
 
+def check_axes(axes: object) -> None:
+    if not isinstance(axes, str) or sorted(axes) != ["a", "n", "s"]:
+        raise ModelError(f"axes={axes!r} must order the letters a (action), s (state) and n (next state), as in 'asn'.")
+
+
 def stack(data: Any, axes: str | None, what: str, size: tuple[int, int] | None = None) -> Stack:
     """Read an array of three axes, or a matrix for each action. `size` is the (S, A) that it must have."""
-    if axes is not None and (not isinstance(axes, str) or sorted(axes) != ["a", "n", "s"]):
-        raise ModelError(f"axes={axes!r} must order the letters a (action), s (state) and n (next state), as in 'asn'.")
+    if axes is not None:
+        check_axes(axes)
     if is_sparse(data) and data.ndim == 2:
         data = [data]
     if is_sparse(data):

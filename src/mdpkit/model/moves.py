@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Indices, Integers, Marks, Mask
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError
-from mdpkit.model.legend import number
 
 if TYPE_CHECKING:
     from mdpkit.model.grid import Grid
@@ -44,10 +44,10 @@ class Motion:
             raise ModelError(f"moves= must be 4 or 8, not {self.moves!r}.")
         if self.slip_to not in ("others", "sides"):
             raise ModelError(f"slip_to= must be 'others' or 'sides', not {self.slip_to!r}.")
-        object.__setattr__(self, "slip", number(self.slip, "slip=", 0, 1))
-        object.__setattr__(self, "wall_penalty", number(self.wall_penalty, "wall_penalty=, which is a cost,", 0))
+        object.__setattr__(self, "slip", check_number(self.slip, "slip=", 0, 1))
+        object.__setattr__(self, "wall_penalty", check_number(self.wall_penalty, "wall_penalty=, which is a cost,", 0))
         if self.step_reward is not None:
-            object.__setattr__(self, "step_reward", number(self.step_reward, "step_reward="))
+            object.__setattr__(self, "step_reward", check_number(self.step_reward, "step_reward="))
 
     def step_rewards(self) -> Floats:
         """By direction: what the step alone pays, as a reward."""

@@ -1,11 +1,13 @@
-"""Notes on names in a table that may be typing slips, which would quietly make another model."""
+"""Notes on names in a table or a log that may be typing slips, which would quietly make another model."""
 
 from __future__ import annotations
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable
 from difflib import SequenceMatcher
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from mdpkit.foundations.arrays import Indices
 from mdpkit.foundations.errors import listing, nearest
 from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
 
 _MOST_CHECKED = 20  # terminal states that are compared with the other names
 _MOST_COMPARED = 2000
@@ -49,7 +52,7 @@ def twin_notes(mdp: MDP, place: Callable[[int], str], state: Indices, successor:
     if entered.all():
         return []
 
-    bare = [str(name).casefold().replace(" ", "").rstrip(".") for name in mdp.states]
+    bare = [_bare(name) for name in mdp.states]
     suspects = np.flatnonzero(~entered).tolist()
     wanted = {bare[position] for position in suspects}
     known = {name: position for position, name in enumerate(bare) if name in wanted and entered[position]}
@@ -59,6 +62,24 @@ def twin_notes(mdp: MDP, place: Callable[[int], str], state: Indices, successor:
             _warn(f"{place(int((state == position).argmax()))}: {note}")
             return [note]
     return []
+
+
+def spelling_notes(names: Names) -> list[str]:
+    """Two spellings of one name would split its steps between them."""
+    if not isinstance(names[0], str):
+        return []
+    known: dict[str, Any] = {}
+    for name in names:
+        bare = _bare(name)
+        if len(bare) > 1 and (twin := known.setdefault(bare, name)) != name:
+            note = f"The log has both {twin!r} and {name!r}, which count as two {names.kind}s. Is one a slip?"
+            _warn(note)
+            return [note]
+    return []
+
+
+def _bare(name: object) -> str:
+    return unicodedata.normalize("NFKC", str(name)).casefold().replace(" ", "").rstrip(".")
 
 
 def _warn(message: str) -> None:

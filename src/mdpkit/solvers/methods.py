@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Marks
-from mdpkit.foundations.errors import check_count, check_positive
+from mdpkit.foundations.checks import check_count, check_options, check_positive
+from mdpkit.foundations.errors import ModelError
 from mdpkit.solvers.adaptive import Aim, Engine
 from mdpkit.solvers.bellman import Sweep, sweep
 from mdpkit.solvers.chain import follow, step
@@ -37,6 +38,14 @@ class Method(ABC):
     name: ClassVar[str]
     provable: ClassVar[bool] = True  # whether what it yields are true sweeps, from which a bound follows
     most_iterations: ClassVar[int] = 250_000
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        """Answer the keywords that users bring from textbooks and other libraries."""
+        for key in options.keys() & {"theta", "epsilon", "tol", "tolerance"}:
+            textbook = "stop_at_change= for the textbook's rule, or " if issubclass(cls, Sweeping) else ""
+            raise ModelError(f"{cls.__name__} has no option {key}=. Give {textbook}tolerance= in solve.")
+        check_options(f"the method is {cls.__name__}", options, [field.name for field in fields(cls)])
+        return super().__new__(cls)
 
     @abstractmethod
     def iterates(self, start: Start) -> Iterator[Sweep]:
@@ -108,7 +117,7 @@ class PolicyIteration(Method):
     provable: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        check_count(self.evaluation_sweeps, "evaluation_sweeps", 1)
+        check_count(self.evaluation_sweeps, "evaluation_sweeps", 1, optional=True)
 
     def iterates(self, start: Start) -> Iterator[Sweep]:
         problem, engine, policy = start.problem, start.engine, start.policy

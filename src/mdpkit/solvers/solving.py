@@ -12,7 +12,8 @@ import numpy as np
 
 from mdpkit.foundations import threads as pool
 from mdpkit.foundations.arrays import EPSILON, Floats, floats
-from mdpkit.foundations.errors import ModelError, NotConverged, check_count, check_positive, redirecting, suggest
+from mdpkit.foundations.checks import check_count, check_positive
+from mdpkit.foundations.errors import ModelError, NotConverged, redirecting, suggest
 from mdpkit.model.labels import by_state
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import Policy, actions_of, as_policy, probabilities_of
@@ -77,7 +78,7 @@ def solve(
     0.542026
     """
     method = _as_method(method)
-    check_count(max_iterations, "max_iterations", 1)
+    check_count(max_iterations, "max_iterations", 1, optional=True)
     mdp, stages = _question(mdp, tolerance, horizon, average, terminal_values)
     with _computing(threads):
         if stages:
@@ -130,7 +131,7 @@ def evaluate(
                 "a partly observed world is scored by its total reward. Of the options, give only tolerance=."
             )
         return mdp.evaluate(policy, tolerance=tolerance)  # type: ignore[no-any-return, union-attr]
-    check_count(sweeps, "sweeps")
+    check_count(sweeps, "sweeps", optional=True)
     mdp, stages = _question(mdp, tolerance, horizon, average, terminal_values)
     if sweeps is not None and (stages or average):
         raise ModelError("sweeps= cuts short the endless total, so it cannot go with horizon= or average=. Drop one.")
@@ -171,7 +172,7 @@ def _question(
                 f"the model is a {type(mdp).__name__}, not an MDP. Build one with from_arrays, from_gymnasium or load."
             )
     check_positive(tolerance, "tolerance")
-    check_count(horizon, "horizon", 1)
+    check_count(horizon, "horizon", 1, optional=True)
     staged = horizon is not None or models is given
     if average and staged:
         raise ModelError("a long-run average has no horizon. Give either horizon= or average=True.")

@@ -8,10 +8,11 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mdpkit.foundations.errors import ModelError, check_count, suggest
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError, suggest
 
 if TYPE_CHECKING:
-    from mdpkit.display.page import Page
+    from mdpkit.pages import Page
 
 NAMES = ("hallway", "maze", "oracles", "pursuit", "corner")
 
@@ -33,7 +34,7 @@ def study(name: str, **options: Any) -> Page:
         if key not in known:
             taken = f"It takes {', '.join(f'{other}=' for other in known)}." if known else "It has no options."
             raise ModelError(f"the {name} study does not take {key}=. {taken}")
-    check_count(given.get("seeds"), "seeds", 1)
+    check_count(given.get("seeds"), "seeds", 1, optional=True)
     page: Page = run(**given)
     typed = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
     return dataclasses.replace(page, settings={"study": name, **typed, **page.settings})

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpkit import api as mk
-from mdpkit.display import palette
-from mdpkit.display.page import Figure, Heading, Page, Panels, Table, Verbatim
+from mdpkit.pages import Figure, Heading, Page, Panels, Table, Verbatim, palette
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

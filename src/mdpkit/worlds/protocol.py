@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats
+from mdpkit.foundations.checks import check_count
 from mdpkit.foundations.dispatching import defines, method, restored, state_of
-from mdpkit.foundations.errors import ModelError, check_count
+from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream
 from mdpkit.model.names import Names
 from mdpkit.model.settings import check_discount
@@ -96,7 +97,7 @@ class World:
         self.actions = _names_or_box(actions, "action")
         self.discount = None if discount is None else check_discount(discount)
         self.minimize = bool(minimize)
-        check_count(max_steps, "max_steps", 1)
+        check_count(max_steps, "max_steps", 1, optional=True)
         self.max_steps = max_steps
         self.render = render
         self.masked = defines(dynamics, "allows")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import Floats, Indices, Mask, indices, owners, read_only
+from mdpkit.foundations.arrays import MOST_PAIRS, Floats, Indices, Mask, indices, owners, read_only
 from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream, draw
@@ -15,7 +15,6 @@ from mdpkit.model.mdp import MDP
 from mdpkit.worlds.protocol import World
 
 STATE, OUTCOME = 0, 1
-MOST_PAIRS = 1 << 28
 
 
 class Sampler(NamedTuple):

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Integers, indices
-from mdpkit.foundations.errors import ModelError, check_count
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError
 from mdpkit.model.arrays import from_pairs
 from mdpkit.model.assembly import Draft, assemble
 from mdpkit.model.functions import Outcome, from_function

@@ -92,7 +92,7 @@ def test_headers_as_other_programs_write_them(ros):
         ("[2, 3, 0]", "[2, 3, nan]", "line 3: origin"),
         ("[2, 3, 0]", "[2, 3", "line 4: this is not valid YAML"),
         pytest.param("[2, 3, 0]", "[" * 1000, "YAML", id="deep"),
-        ("0.6", "65", "line 5: occupied_thresh must be a finite number from 0 to 1"),
+        ("0.6", "65", "line 5: occupied_thresh must be a number from 0 to 1"),
         ("0.2", "0.9", "line 6: .*swapped"),
         ("negate: 0", "mode: fancy", "line 4: mode must be one of"),
         ("negate: 0", "resolution: 1", "line 4: 'resolution' is given twice"),

@@ -152,7 +152,7 @@ def test_load_takes_the_options_of_the_map_and_of_the_model(tmp_path):
     )
     assert mk.solve(mdp).start_value == pytest.approx(3.5)
     assert set(mdp.labels) == {"goal", "~", "a"}
-    with pytest.raises(mk.ModelError, match="Did you mean 'wall_penalty'"):
+    with pytest.raises(mk.ModelError, match="Did you mean wall_penalty="):
         mk.load(path, wall_penality=3)
     with pytest.raises(mk.ModelError, match="step_reward"):
         mk.load(path, minimize=False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -19,10 +18,11 @@ from mdpkit.agents.partition.scales import Scale
 from mdpkit.agents.partition.structures import Agenda, Learner, Structures, new_model
 from mdpkit.agents.planning import Plan
 from mdpkit.agents.queue import new_queue
-from mdpkit.agents.schedules import ExponentialDecay, Schedule, check_number, check_whole
+from mdpkit.agents.schedules import MOST_COUNT, ExponentialDecay, Schedule
 from mdpkit.agents.tally import STEP_COLUMNS, new_tally
 from mdpkit.foundations import randomness
 from mdpkit.foundations.arrays import read_only
+from mdpkit.foundations.checks import check_count, check_number
 from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.model.names import Names
 from mdpkit.model.settings import check_discount
@@ -74,22 +74,22 @@ class AdaptivePartition(Agent):
             if not isinstance(getattr(self, what), bool):
                 raise ModelError(f"{what} must be True or False, not {getattr(self, what)!r}.")
         for what, least in (("budget", 1), ("max_regions", 1), ("memory", 10)):
-            check_whole(getattr(self, what), what, least)
+            check_count(getattr(self, what), what, least, most=MOST_COUNT)
             object.__setattr__(self, what, int(getattr(self, what)))
         if self.bins is not None:
-            check_whole(self.bins, "bins", 1)
+            check_count(self.bins, "bins", 1, most=MOST_COUNT)
             object.__setattr__(self, "bins", int(self.bins))
             if self.map != "graph":
                 raise ModelError("bins= fixes the regions, so map= would have no effect. Leave one of them out.")
         for what in ("low", "high"):
             given = getattr(self, what)
             each = np.ravel(np.array(given, object)).tolist()
-            bounds = tuple(None if it is None else check_number(it, what, -math.inf) for it in each)
+            bounds = tuple(None if it is None else check_number(it, what) for it in each)
             object.__setattr__(self, what, bounds if np.iterable(given) else bounds[0])
         for what in ("observation_angles", "action_angles"):
             if (given := getattr(self, what)) is not None:
                 for dimension in (dimensions := np.ravel(np.array(given, object)).tolist()):
-                    check_whole(dimension, f"a dimension in {what}")
+                    check_count(dimension, f"a dimension in {what}", most=MOST_COUNT)
                 object.__setattr__(self, what, tuple(map(int, dimensions)))
 
     def scales(self, states: Any, actions: Any) -> tuple[Scale, Scale | Names]:
@@ -152,7 +152,7 @@ class AdaptivePartition(Agent):
         in_use = np.arange(n) < (1 if self.bins is None else n)
         by_region = np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n), np.full(n, -1, np.int64)
         agenda = Agenda(
-            in_use, new_queue(n), new_queue(n), *by_region, np.zeros(observed.size, bool), np.zeros(3, np.int64)
+            in_use, new_queue(n), new_queue(n), *by_region, np.zeros(observed.size, bool), np.zeros(1, np.int64)
         )
         structures = Structures(state_map, action_maps, experience, model, plan, discrete)
         row, random = np.zeros(experience.rows.shape[2]), randomness.stream(seed, randomness.AGENT)

@@ -27,7 +27,7 @@ def check_learner(learner: Learner) -> None:
     require(((held.sizes >= 0) & (held.sizes < held.rows.shape[1])).all() and (held.motion[1:] >= 0).all(), "steps")
     rows = np.vstack([held.rows[np.arange(held.rows.shape[1]) < held.sizes[:, None]], learner.row])
     limits = [(rows[:, DISCOUNT], 0, 1), (rows[:, CELL], 0, n_cells), (rows[:, SUCCESSOR], 0, n_regions)]
-    limits += [(own.model.chosen, 0, n_cells), (agenda.heads, -1, n_regions), (agenda.totals, 0, 2**60)]
+    limits += [(own.model.chosen, 0, n_cells), (agenda.heads, -1, n_regions), (agenda.reviews, 0, 2**60)]
     if own.discrete:
         limits += [(rows[:, held.action_column], 0, n_cells), (own.model.actions, 0, n_cells)]
     require(all(((numbers >= low) & (numbers < high)).all() for numbers, low, high in limits), "steps")

@@ -11,7 +11,7 @@ from mdpkit.agents.partition import delegates, experience, maps, model
 from mdpkit.agents.partition.experience import CELL, CLOCK, FADE, OPENS, STATE, SUCCESSOR, keep, recalled
 from mdpkit.agents.partition.maps import Cut, Map
 from mdpkit.agents.partition.proposing import CellMerge, Proposer, RegionMerge, Split
-from mdpkit.agents.partition.structures import LIFT, MERGES, REVIEWS, SIZE, SPLITS, UNIT, Learner
+from mdpkit.agents.partition.structures import LIFT, SIZE, UNIT, Learner
 from mdpkit.foundations.arrays import Floats
 from mdpkit.foundations.dispatching import generic
 
@@ -94,14 +94,14 @@ class Reviser:
         if self._recount(own, region, self._fit_plane(own, region), True):
             self._recount(own, region, self._fit_plane(own, region), False)
         if not own.discrete:
-            self._pick_actions(own, region, agenda.totals[REVIEWS])
+            self._pick_actions(own, region, agenda.reviews[0])
         self._sweep(plan, region, _BACKUPS)
         runs = rows[(rows[:, CELL] == own.model.chosen[region]) & (rows[:, OPENS] > 0)]
         heads = np.where(runs[:, FADE] > 0, runs[:, SUCCESSOR], -1).astype(np.int64)
         leaving = heads[heads != region]
         agenda.heads[region] = np.bincount(leaving + 1).argmax() - 1 if len(leaving) else region
         agenda.news[region] = 0
-        agenda.totals[REVIEWS] += 1
+        agenda.reviews[0] += 1
         value, unit = plan.values[region] + own.model.regions[region, LIFT], own.model.regions[region, UNIT]
         if (change := abs(value - agenda.modelled[region])) > unit / 2 + 1e-3 * abs(value):
             agenda.modelled[region] = value
@@ -160,7 +160,6 @@ class Reviser:
         self._remodel(region)
         if cut.axis >= 0:
             agenda.cut_axes[cut.axis] = True
-        agenda.totals[SPLITS] += 1
 
     def merge_regions(self, region: int, other: int) -> None:
         """The one that remembers more keeps its partition of the actions."""
@@ -179,7 +178,6 @@ class Reviser:
         for each in (region, *sorted(concerned)):
             self._remodel(each)
         queue.push(agenda.stale, region, _URGENT)
-        agenda.totals[MERGES] += 1
 
     def split_cell(self, region: int, cell: int, cut: Cut) -> None:
         """Cells whose steps are all forgotten make room for it."""
@@ -192,13 +190,11 @@ class Reviser:
         if new is not None and actions.split(cell, new, cut, points):
             own.model.actions[region, new] = own.model.actions[region, cell]
             self._recut(region, actions)
-            self._agenda.totals[SPLITS] += 1
 
     def merge_cells(self, region: int, cell: int, other: int) -> None:
         actions = Map(self._own.action_maps, region, self._find)
         actions.merge(cell, other, self._actions(recalled(self._own.experience, region)))
         self._recut(region, actions)
-        self._agenda.totals[MERGES] += 1
 
     def _recut(self, region: int, actions: Map) -> None:
         """The greedy cell is whichever now holds the greedy action."""

@@ -22,7 +22,6 @@ LIFT, LEAST, MOST, UNIT, RESTS, HURRIES, SHOWN = range(7)
 # The columns of `Model.cells`. SIZE counts steps, SCORE is the edge less the doubt about it, and
 # HANDICAP is what the plan adds to the reward of each run.
 SIZE, RUNS, MEAN_EDGE, SCORE, HANDICAP, LESSONS = range(6)
-REVIEWS, SPLITS, MERGES = range(3)  # in `Agenda.totals`
 
 
 class Model(NamedTuple):
@@ -62,7 +61,7 @@ class Agenda(NamedTuple):
     modelled: Floats  # its value then
     heads: NDArray[np.int64]  # where its greedy cell mostly leads, or -1 for the end
     cut_axes: Mask  # by dimension: whether it has ever been cut
-    totals: NDArray[np.int64]  # REVIEWS, SPLITS and MERGES so far
+    reviews: NDArray[np.int64]  # one number: how often any region has been modelled
 
 
 class Learner(NamedTuple):

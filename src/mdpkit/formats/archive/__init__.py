@@ -14,9 +14,12 @@ from mdpkit.agents.live import Live
 from mdpkit.experiments.run import Run
 from mdpkit.formats.archive import container, learners, models, solutions
 from mdpkit.formats.archive.records import Record
+from mdpkit.foundations.checks import check_options
 from mdpkit.foundations.errors import ModelError, listing
+from mdpkit.model.adjusting import adjust
 from mdpkit.model.grid import Grid
 from mdpkit.model.mdp import MDP
+from mdpkit.model.settings import Settings
 from mdpkit.solvers.solution import Solution
 
 
@@ -24,11 +27,10 @@ class Kind(NamedTuple):
     holds: type
     encode: Callable[[Any], dict[str, Any]]
     decode: Callable[[Record], Any]
-    adjust: Callable[..., Any] | None = None  # applies the options of `load`
 
 
 KINDS = {
-    "model": Kind(MDP, models.encode, models.decode, models.adjust),
+    "model": Kind(MDP, models.encode, models.decode),
     "solution": Kind(Solution, solutions.encode, solutions.decode),
     "run": Kind(Run, learners.encode_run, learners.decode_run),
     "agent": Kind(Live, learners.encode, learners.decode),
@@ -54,6 +56,9 @@ def read(path: Path, **options: Any) -> Any:
     options = {key: value for key, value in options.items() if value is not None}
     if not options:
         return thing
-    if kind.adjust is None:
+    if not isinstance(thing, MDP):
         raise ModelError(f"{path} holds a {name}, to which {next(iter(options))}= cannot apply. Load it without.")
-    return kind.adjust(thing, **options)
+    if "reward" in options:
+        raise ModelError("an archive keeps one set of rewards, so reward= cannot apply. Load the original file.")
+    check_options(f"{path} is a saved model", options, Settings.__annotations__)
+    return adjust(thing, **options)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,9 @@ from mdpkit.formats.archive import evidence
 from mdpkit.formats.archive.records import Record, encode_names, fields_of
 from mdpkit.formats.name_codec import from_json, to_json
 from mdpkit.foundations.arrays import EPSILON, Indices, Mask
-from mdpkit.foundations.errors import ModelError, suggest
-from mdpkit.model.goals import layout_of, stopping_at
 from mdpkit.model.grid import Grid
 from mdpkit.model.mdp import MDP
-from mdpkit.model.settings import Settings, check_discount, state_mask, terminal_states
+from mdpkit.model.settings import check_discount
 from mdpkit.model.storage import Observations, RewardLayout, Rows, Store
 
 _MODEL = """states actions store discount minimize given_start masks rescaled layout notes unpicked_rewards
@@ -142,24 +139,3 @@ def _layout(record: Record, store: Store) -> RewardLayout:
     given, due = length if source is None else len(source), store.rows.successor if layout.by_outcome else store.action
     record.require(not length or given == len(due), "length", "does not fit the model")
     return layout
-
-
-def adjust(mdp: MDP, **settings: Unpack[Settings]) -> MDP:
-    """A saved model with the options of `load`. Terminal states and labels are added to those that it has."""
-    for key in settings.keys() - Settings.__annotations__.keys():
-        if key == "reward":
-            raise ModelError("an archive keeps one set of rewards, so reward= cannot apply. Load the original file.")
-        raise ModelError(f"there is no option {key}=. {suggest(key, Settings.__annotations__)}")
-    mdp = mdp.replace(discount=settings.get("discount"), minimize=settings.get("minimize"), start=settings.get("start"))
-    labels = (settings.get("labels") or {}).items()
-    masks = {name: state_mask(mdp.states, states, f"label {name!r}") for name, states in labels}
-    mdp = dataclasses.replace(mdp, masks={**mdp.masks, **masks})
-    return mdp if settings.get("terminal") is None else _with_terminal(mdp, settings["terminal"])
-
-
-def _with_terminal(mdp: MDP, terminal: Any) -> MDP:
-    mask, given = terminal_states(mdp.states, terminal, mdp.minimize)
-    values = np.where(mask, *(0.0 if column is None else column for column in (given, mdp.store.terminal_value)))
-    kept = ~mask[mdp.store.state]
-    store = stopping_at(mdp.store, np.zeros_like(mask), kept, values)
-    return dataclasses.replace(mdp, store=store, layout=layout_of(mdp.layout, kept))

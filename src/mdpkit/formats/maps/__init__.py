@@ -12,8 +12,9 @@ from typing import Any
 
 from mdpkit.formats.maps import cell_text, image, moving_ai, ros, wall_text
 from mdpkit.formats.maps.drawing import is_caption, numbered, without_captions
-from mdpkit.foundations.errors import ModelError, suggest
-from mdpkit.foundations.files import read_text, suffix
+from mdpkit.foundations.checks import check_options
+from mdpkit.foundations.errors import ModelError
+from mdpkit.foundations.files import IMAGE_SUFFIXES, read_text, suffix
 from mdpkit.model.grid import Grid
 from mdpkit.model.legend import Cell, check_legend
 from mdpkit.model.mdp import MDP
@@ -30,10 +31,7 @@ def read(path: Path, **options: Any) -> MDP:
         raise ModelError(
             "a map's values are costs, minimised, or with step_reward= rewards, maximised. Drop minimize=."
         )
-    for name in sorted(given.keys() - {*_READ_OPTIONS, *_MODEL_OPTIONS}):
-        raise ModelError(
-            f"{path} is a map, which has no option {name}=. {suggest(name, _MODEL_OPTIONS + _READ_OPTIONS)}"
-        )
+    check_options(f"{path} is a map", given, _MODEL_OPTIONS + _READ_OPTIONS)
     if "resolution" not in given and given.keys() & {"goal_xy", "start_xy", "robot_radius"}:
         _refuse_ros_image(path)
     grid = Grid.read(path, **{name: given.pop(name) for name in _READ_OPTIONS if name in given})
@@ -62,13 +60,13 @@ def read_grid(
         if not path.is_file():
             hint = "For the text of a map, use Grid.parse." if "\n" in str(path) else "Check the path."
             raise ModelError(f"there is no such file. {hint}")
-        if legend and suffix(path) in (*ros.SUFFIXES, *image.SUFFIXES):
+        if legend and suffix(path) in (*ros.SUFFIXES, *IMAGE_SUFFIXES):
             raise ModelError("an image has no characters for legend= to explain. Use terminal= or labels=.")
         if suffix(path) in ros.SUFFIXES:
             if resolution is not None:
                 raise ModelError("a ROS map has its own resolution. Drop resolution=.")
             return ros.read(path, enter_unknown)
-        if suffix(path) in image.SUFFIXES:
+        if suffix(path) in IMAGE_SUFFIXES:
             return _scaled(image.read(path, enter_unknown), resolution)
         return parse_grid(read_text(path), legend, resolution)
     except ModelError as error:

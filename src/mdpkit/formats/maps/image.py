@@ -15,7 +15,6 @@ from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.files import read_bytes
 from mdpkit.model.grid import FREE, UNKNOWN, WALL, Grid
 
-SUFFIXES = (".png", ".pgm", ".pbm", ".ppm", ".pnm", ".bmp", ".jpg", ".jpeg", ".gif", ".tif", ".tiff")
 _DECODERS = ("PNG", "PPM", "BMP", "JPEG", "GIF", "TIFF")  # some of Pillow's others start outside programs
 
 

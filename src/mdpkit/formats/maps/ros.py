@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from mdpkit.formats.maps.image import pixels
 from mdpkit.foundations.arrays import Mask
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.errors import ModelError, nearest
 from mdpkit.foundations.files import read_text, suffix
 from mdpkit.model.grid import FREE, UNKNOWN, WALL, Grid
-from mdpkit.model.legend import number
 
 SUFFIXES = (".yaml", ".yml")
 MOST_CHARACTERS = 100_000
@@ -65,7 +65,7 @@ class _Header:
             value = float(str(value))
         except ValueError:
             value = str(value)
-        return number(value, self.place(key), **bounds)
+        return check_number(value, self.place(key), **bounds)
 
     def choice(self, key: str, choices: Collection[str]) -> str:
         if (value := self.text(key).lower()) not in choices:

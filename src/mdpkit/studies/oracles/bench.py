@@ -30,7 +30,9 @@ def crossed(worlds: Mapping[str, Any], agents: Mapping[str, mk.Agent]) -> Conten
     return {(name, learner): (world, agent) for name, world in worlds.items() for learner, agent in agents.items()}
 
 
-def race(contenders: Contenders, seeds: int, steps: int, checkpoints: int = _CHECKPOINTS) -> mk.Comparison:
+def race(
+    contenders: Contenders, seeds: int, steps: int, checkpoints: int = _CHECKPOINTS, threads: int | None = None
+) -> mk.Comparison:
     """Score each greedy policy exactly, by its physical steps and consultations summed over the starts."""
 
     def counted(at: Any) -> dict[str, float]:
@@ -44,6 +46,7 @@ def race(contenders: Contenders, seeds: int, steps: int, checkpoints: int = _CHE
         seeds=range(FIRST_SEED, FIRST_SEED + seeds),
         score=counted,
         minimize=True,
+        threads=threads,
     )
 
 
@@ -61,9 +64,16 @@ class Bench:
     def final_rows(self, contenders: Contenders) -> list[list[Any]]:
         return self._rows(contenders, race(contenders, self.seeds, self.steps, 1))
 
-    def section(self, title: str, contenders: Contenders, columns: int, checkpoints: int = _CHECKPOINTS) -> list[Any]:
+    def section(
+        self,
+        title: str,
+        contenders: Contenders,
+        columns: int,
+        checkpoints: int = _CHECKPOINTS,
+        threads: int | None = None,
+    ) -> list[Any]:
         """The final classes, the classes over time, and a learnt policy for each agent."""
-        result = race(contenders, self.seeds, self.steps, checkpoints)
+        result = race(contenders, self.seeds, self.steps, checkpoints, threads)
         stacks: list[Figure] = []
         drawn: dict[str, tuple[float, Figure]] = {}
         for (agent, learner), name in zip(contenders, result.names, strict=True):

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 import mdpkit.api as mk
-from mdpkit.foundations import threads
 from mdpkit.foundations.arrays import Floats
-from mdpkit.foundations.errors import check_count
+from mdpkit.foundations.checks import check_count
 from mdpkit.pages import Facts, Figure, Heading, Page, Panels, Table
 from mdpkit.studies.oracles import prices
 from mdpkit.studies.oracles.bench import FIRST_SEED, Bench, crossed
@@ -63,8 +62,8 @@ def study(*, seeds: int | None = None, maze: str | os.PathLike[str] | None = Non
         Heading("A learnt model"),
         "The agent counts what follows each observation and action, and solves that model as if it were the world.",
     ]
-    with threads.limited_to(1):  # these runs are mostly tiny solves, which only wait for each other
-        parts += bench.section("Learnt models", crossed(remembering, model), columns=3, checkpoints=3)
+    # These runs are mostly tiny solves, which on several threads only wait for each other.
+    parts += bench.section("Learnt models", crossed(remembering, model), columns=3, checkpoints=3, threads=1)
     named = agents | model | {"patient": patient(steps), "slow": slow(steps * 10 // 3)}
     settings = {"maze": str(maze or "Sutton's grid"), "seeds": seeds, "first seed": FIRST_SEED, "steps": steps}
     settings |= {"discount": discount, **{name: repr(agent) for name, agent in named.items()}}

@@ -8,12 +8,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import mdpkit.api as mk
-from mdpkit.display.chases import chase_animation
-from mdpkit.pages import Facts, Figure, Heading, Page, Part, Table, palette
+from mdpkit.foundations.checks import check_options
+from mdpkit.pages import Facts, Figure, Heading, Page, Part, Table, chase_animation, palette
 from mdpkit.studies.pursuit import methods
 from mdpkit.studies.pursuit.methods import MINUTES, MODEL, Q_LEARNING, decisions
 from mdpkit.worlds import Pursuit
-from mdpkit.worlds.pursuit.physics import physics_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,7 +33,7 @@ def study(
     """`maze` is a map on which to run, in the place of the two arenas. `physics` holds settings of `Pursuit`."""
     if not isinstance(physics, Mapping | None):
         raise mk.ModelError(f"physics= is {physics!r:.60}. Give a dict of settings, such as {{'evader_speed': 0.3}}.")
-    own: Any = physics_of(physics or {})._asdict()
+    check_options("this is the physics of a pursuit", own := physics or {}, Pursuit().physics._fields)
     arenas = {"open arena": {}, "obstacles": {"obstacles": True}} if maze is None else {"map": {"arena": maze}}
     parts: list[Part] = [
         "Is it better to build a model of a pursuit and solve it, or to learn by trial? The paper ran each method 10 "

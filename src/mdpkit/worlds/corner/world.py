@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from itertools import pairwise
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.foundations import randomness
 from mdpkit.foundations.arrays import Floats, read_only
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream, normal, uniform
 from mdpkit.worlds.corner.track import TOUCH, Point, Track, first_crossing, is_inside
@@ -115,18 +115,15 @@ class CornerWorld(World):
         if not isinstance(track, str | Track):
             raise ModelError("the track must be a name, or mdpkit.worlds.Track(corners, start, finish).")
         for what, number in {"speed": speed, "frequency": frequency, "timeout": timeout}.items():
-            if not (isinstance(number, Real) and 0 < number < math.inf):
-                raise ModelError(f"{what} must be a finite number above 0, not {number!r}.")
-        if not (isinstance(noise, Real) and 0 <= noise < math.inf):
-            raise ModelError(f"noise must be a finite number, 0 or more, not {noise!r}.")
-        if not (isinstance(teacher_noise, Real) and 0 <= teacher_noise <= 1):
-            raise ModelError(f"teacher_noise must be a number from 0 to 1, not {teacher_noise!r}.")
+            check_number(number, what, above=0)
+        check_number(noise, "noise", 0)
+        check_number(teacher_noise, "teacher_noise", 0, 1)
         track = Track.named(track) if isinstance(track, str) else track
         self.track: Track = track
         self.teacher: Teacher = Teacher(track, speed / frequency, float(teacher_noise))
-        lines = map(read_only, (track.walls, track.start, track.finish))
+        walls, start, finish = map(read_only, (track.walls, track.start, track.finish))
         super().__init__(
-            Robot(np.zeros(2), *lines, speed / frequency, float(noise)),
+            Robot(np.zeros(2), walls, start, finish, speed / frequency, float(noise)),
             states=Box(track.walls.min(axis=0), track.walls.max(axis=0), dtype=np.float64),
             actions=Box(0.0, math.tau, (1,), np.float64),
             discount=discount,

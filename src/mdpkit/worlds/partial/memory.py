@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.foundations.arrays import Indices, Integers, indices, offsets, owners, read_only
-from mdpkit.foundations.errors import ModelError, check_count
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
@@ -76,7 +77,7 @@ class Memory(PartialWorld):
     """
 
     def __init__(self, world: Any, k: int = 1) -> None:
-        check_count("None" if k is None else k, "the memory's length", 1)
+        check_count(k, "the memory's length", 1)
         if k > LONGEST:
             raise ModelError(f"a memory of {k:,} steps is past the limit of {LONGEST}. Give a shorter one.")
         world = as_seen(world)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Integers, indices, offsets, owners
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.errors import ModelError
-from mdpkit.model.legend import number
 from mdpkit.model.names import Names, declared
 from mdpkit.model.storage import Rows, Store
 from mdpkit.worlds.partial.joint import OUTCOME_COLUMNS, Joint, check_size, spread
@@ -31,7 +31,7 @@ def with_queries(joint: Joint, queries: Mapping[Any, Answers], price: float, dur
     count, paid = len(live) * len(queries), _paid(joint, price)
     check_size((len(store.row) + count) * (1 + len(queries)))
     asking = Rows(np.arange(count + 1, dtype=np.uint32), np.arange(n, n + count, dtype=np.uint32), np.ones(count))
-    columns = {"duration": np.full(count, number(duration, "duration=", least=0))} if duration != 1 else {}
+    columns = {"duration": np.full(count, check_number(duration, "duration=", least=0))} if duration != 1 else {}
     if store.outcome_reward is not None:
         columns["outcome_reward"] = np.full(count, paid)
     store = _extended(joint, len(queries), np.full(count, paid), asking, columns)
@@ -68,7 +68,7 @@ def with_guide(joint: Joint, name: Any, advice: Integers, price: float) -> Joint
 
 
 def _paid(joint: Joint, price: float) -> float:
-    if number(price, "price=, which is a cost,", least=0) and joint.mdp.is_probability:
+    if check_number(price, "price=, which is a cost,", least=0) and joint.mdp.is_probability:
         raise ModelError("a price cannot be taken from a probability. Give price=0, or a model with rewards.")
     return 0.0 - joint.mdp.sign * price
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Integers, Mask, floats, indices, offsets
-from mdpkit.foundations.errors import check_positive
+from mdpkit.foundations.checks import check_positive
 from mdpkit.foundations.notebook import Shown
 from mdpkit.model.policies import Policy
 from mdpkit.model.rows import expectations

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpkit.foundations.arrays import Floats, Integers, floats
-from mdpkit.foundations.errors import ModelError, check_count, check_positive
+from mdpkit.foundations.checks import check_count, check_positive
+from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.notebook import Shown
 from mdpkit.foundations.progress import Progress
 from mdpkit.model.mdp import MDP
@@ -92,7 +93,7 @@ def best_memoryless(
     >>> best.score.total_steps, best.gap
     (416.0, 0.0)
     """
-    check_count(max_nodes, "max_nodes")
+    check_count(max_nodes, "max_nodes", optional=True)
     check_positive(seconds, "seconds")
     deadline, joint = time.perf_counter() + (seconds or np.inf), joint_of(world)
     if discount is not None:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.foundations.errors import ModelError, check_count, suggest
+from mdpkit.foundations.checks import check_count
+from mdpkit.foundations.errors import ModelError, suggest
 from mdpkit.model.grid import FREE, WALL, Grid
 from mdpkit.model.mdp import MDP
 from mdpkit.worlds.partial.joint import Joint

@@ -7,9 +7,9 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from mdpkit.foundations.arrays import Floats, floats
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.compiling import inline
 from mdpkit.foundations.errors import ModelError
-from mdpkit.model.legend import number
 from mdpkit.model.names import Names
 from mdpkit.worlds.pursuit.physics import Physics, physics_of
 
@@ -35,11 +35,14 @@ class Blob(NamedTuple):
         centre: float, width: float, image_width: float, field_of_view: float = 60.0, radius: float = 0.22
     ) -> Blob:
         """From a pinhole camera's blob, whose `centre` is counted from the left. `radius` is the evader's."""
-        image_width, width = number(image_width, "image_width", above=0), number(width, "the blob's width", above=0)
-        focus = image_width / 2 / math.tan(math.radians(number(field_of_view, "field_of_view", 1e-6, 179.9)) / 2)
-        offset = image_width / 2 - number(centre, "the blob's centre", 0, image_width)
+        image_width, width = (
+            check_number(image_width, "image_width", above=0),
+            check_number(width, "the blob's width", above=0),
+        )
+        focus = image_width / 2 / math.tan(math.radians(check_number(field_of_view, "field_of_view", 1e-6, 179.9)) / 2)
+        offset = image_width / 2 - check_number(centre, "the blob's centre", 0, image_width)
         left, right = math.atan2(offset + width / 2, focus), math.atan2(offset - width / 2, focus)
-        distance = number(radius, "radius", above=0) / max(math.sin((left - right) / 2), 1e-300)
+        distance = check_number(radius, "radius", above=0) / max(math.sin((left - right) / 2), 1e-300)
         return Blob(distance, math.degrees(left + right) / 2)
 
 
@@ -146,4 +149,4 @@ def _checked(blob: Any) -> Blob:
         distance, bearing = blob
     except (TypeError, ValueError):
         raise ModelError(f"the blob is {blob!r}. Give a distance and a bearing, or None if none is seen.") from None
-    return Blob(number(distance, "a blob's distance", 0), number(bearing, "a blob's bearing", -180, 180))
+    return Blob(check_number(distance, "a blob's distance", 0), check_number(bearing, "a blob's bearing", -180, 180))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.errors import ModelError, check_count, suggest
-from mdpkit.model.legend import number
+from mdpkit.foundations.checks import check_count, check_number
+from mdpkit.foundations.errors import ModelError, suggest
 
 
 class Physics(NamedTuple):
@@ -93,14 +92,13 @@ def _checked(name: str, value: Any) -> Any:
     if name not in Physics._fields:
         raise ModelError(f"the pursuit has no setting {name!r}. {suggest(name, Physics._fields)}")
     if name == "ticks_per_decision":
-        number(value, name, 1, _MOST_TICKS)
-        check_count(value, name, 1)
+        check_count(value, name, 1, _MOST_TICKS)
         return int(value)
     if name == "sonar_angles":
         angles = value.tolist() if isinstance(value, np.ndarray) else value
         if not (isinstance(angles, list | tuple | range) and 0 < len(angles) <= _MOST_SONARS):
             raise ModelError(f"sonar_angles must list 1 to {_MOST_SONARS} angles, such as (-30, 0, 30).")
-        return tuple(number(angle, "each of sonar_angles", -180, 180) for angle in angles)
+        return tuple(check_number(angle, "each of sonar_angles", -180, 180) for angle in angles)
     if name.endswith("_reward"):
-        return number(value, name, -math.inf)
-    return number(value, name, 1e-6 if name in _POSITIVE else 0.0, _LARGEST.get(name, 1e9))
+        return check_number(value, name)
+    return check_number(value, name, 1e-6 if name in _POSITIVE else 0.0, _LARGEST.get(name, 1e9))

@@ -9,9 +9,9 @@ import numpy as np
 
 from mdpkit.foundations import randomness
 from mdpkit.foundations.arrays import Floats, floats
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.dispatching import copied
 from mdpkit.foundations.errors import ModelError
-from mdpkit.model.legend import number
 from mdpkit.worlds.pursuit.abstraction import Blob
 from mdpkit.worlds.pursuit.arena import fits
 from mdpkit.worlds.pursuit.chase import PURSUER, Chase, listen, place, tick
@@ -36,7 +36,7 @@ class SimulatedRobot:
 
     def drive(self, speed: float, turn_rate: float) -> None:
         """Let one tick pass, at these metres a second and degrees a second to the left."""
-        wheels = number(speed, "the speed", -1e9, 1e9), number(turn_rate, "the turn rate", -1e9, 1e9)
+        wheels = check_number(speed, "the speed", -1e9, 1e9), check_number(turn_rate, "the turn rate", -1e9, 1e9)
         tick(self._chase, *wheels, False, self._random)
 
     def camera(self) -> Blob | None:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.foundations.checks import check_number
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.grid import Grid
-from mdpkit.model.legend import number
 from mdpkit.worlds.protocol import World
 from mdpkit.worlds.pursuit.abstraction import ACTIONS, STATES, UNSEEN
 from mdpkit.worlds.pursuit.arena import arena_of, square_room
@@ -80,7 +80,7 @@ def _grid_of(obstacles: Any, arena: Any, size: float | None) -> Grid:
     if not (isinstance(obstacles, int | np.bool_) and obstacles in (0, 1)):
         raise ModelError(f"obstacles= must be True or False, not {obstacles!r:.60}. Give a map as arena=.")
     if arena is None:
-        return square_room(10.0 if size is None else number(size, "size", 1e-6, 1e9), bool(obstacles))
+        return square_room(10.0 if size is None else check_number(size, "size", 1e-6, 1e9), bool(obstacles))
     if obstacles or size is not None:
         raise ModelError("a map has its own size and obstacles. Give arena= without size= or obstacles=.")
     if not isinstance(arena, Grid | str | os.PathLike):
