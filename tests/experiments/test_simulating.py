@@ -114,3 +114,13 @@ def test_bad_options_are_named(options):
 def test_a_count_cannot_be_none():
     with pytest.raises(mk.ModelError, match="episodes must be a whole number, 1 or more, not None"):
         mk.simulate(mk.worlds.forest(), "random", episodes=None)
+
+
+@pytest.mark.parametrize("duration", [-1, np.nan])
+def test_a_bad_duration_is_refused(duration):
+    class Timed(gymnasium.Wrapper):
+        def step(self, action):
+            return *self.env.step(action)[:4], {"step_duration": duration}
+
+    with pytest.raises(mk.ModelError, match="finite time"):
+        mk.simulate(Timed(gymnasium.make("FrozenLake-v1")), "random", episodes=1, discount=0.9)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import EPSILON, Mask
+from mdpkit.foundations.arrays import Mask
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import Policy, as_policy, is_estimated, translated
@@ -34,22 +34,12 @@ def agreement(best: Solution, policy: Any) -> Agreement:
     """
     if not isinstance(best, Solution):
         raise ModelError(f"agreement needs a solution first, not {best!r:.80}. Give agreement(solve(mdp), policy).")
-    return Agreement(*map(int, counted(best.mdp, best_choices(best), *read(best.mdp, policy))))
+    return Agreement(*map(int, counted(best.mdp, agreeable(best), *read(best.mdp, policy))))
 
 
-def best_choices(best: Solution) -> Mask:
-    """By choice: whether `best_actions` would list it."""
-    mdp, store, rows = best.mdp, best.mdp.store, best.mdp.store.rows
-    state, worth, top = store.state, best._worth, np.full(mdp.n_states, -np.inf)
-    np.maximum.at(top, state, worth)
-    tied = worth >= (top - 2 * best.error_bound - 8 * EPSILON * np.abs(np.where(np.isfinite(top), top, 0.0)))[state]
-    if mdp.discount == 1 and best.plan is None and best.bias is None:
-        onward = rows.successor if store.ended is None else np.where(store.ended, mdp.n_states, rows.successor)
-        onward, first = np.append(onward, 0), rows.first.astype(np.int64)
-        least, most = (end.reduceat(onward, first)[store.row] for end in (np.minimum, np.maximum))
-        idle = (least == state) & (most == state)
-        tied &= ~(idle & (np.abs(best.values[state]) > best.error_bound))
-    return tied | (store.action == best.policy[state])  # type: ignore[no-any-return]
+def agreeable(best: Solution) -> Mask:
+    """By choice: whether it is among the solution's best, or is its own."""
+    return best.best_choices | (best.mdp.store.action == best.policy[best.mdp.store.state])  # type: ignore[no-any-return]
 
 
 def read(mdp: MDP, policy: Any) -> tuple[Policy, Mask]:

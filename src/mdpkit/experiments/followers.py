@@ -13,11 +13,11 @@ from mdpkit.foundations.arrays import Floats, Indices, indices, offsets
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream, below, draw, uniform
 from mdpkit.model.mdp import MDP
+from mdpkit.model.menus import menu, with_cover
 from mdpkit.model.names import Names
 from mdpkit.model.policies import as_policy, is_estimated, translated
 from mdpkit.model.rows import SUM_TOLERANCE
 from mdpkit.model.spaces import matching
-from mdpkit.model.storage import Rows, Store
 from mdpkit.worlds.sampling import running_sums
 
 Chooser = Callable[[Any, Any, int], Any]  # from the observation, the mask or None, and the step, to an action
@@ -38,27 +38,14 @@ def on_model(mdp: MDP, policy: Any, random: Stream) -> Follower:
     return _follower(mdp.n_states, mdp.store.state[taken], indices(taken), weight[taken], random)
 
 
-def _blank_model(states: Names, actions: Names, live: Any) -> MDP:
-    """A model in which the live states offer every action, against which `as_policy` can read a policy."""
-    action = np.tile(np.arange(len(actions), dtype=np.uint32), np.count_nonzero(live))
-    rows = Rows(np.array([0, 1], np.uint32), np.zeros(1, np.uint32), np.ones(1))
-    store = Store(offsets(live * len(actions)), action, np.zeros(len(action)), np.zeros(len(action), np.uint32), rows)
-    return MDP(states, actions, store)
-
-
 def on_names(states: Names, actions: Names, policy: Any, random: Stream) -> Follower:
     """A follower whose actions are positions. It has none in the states that the policy does not cover."""
-    live = np.ones(len(states), bool)
-    if hasattr(policy, "to_dict") and getattr(policy, "ndim", 0) == 1:
-        policy = policy.to_dict()
-    if isinstance(policy, Mapping):
-        live = np.array([policy.get(state) is not None for state in states])
-    elif hasattr(policy, "mdp") and hasattr(policy, "mixture") and not is_estimated(policy):
+    if hasattr(policy, "mdp") and hasattr(policy, "mixture") and not is_estimated(policy):
         policy = translated(policy, states, actions)
-        live = policy.any(axis=1)
-    elif np.shape(policy) == live.shape:
-        live = np.asarray(policy, object) != -1
-    blank = _blank_model(states, actions, live)
+        covered = policy.any(axis=1)
+    else:
+        policy, covered = with_cover(policy, states)
+    blank = menu(states, actions, np.broadcast_to(covered[:, None], (len(states), len(actions))))
     follower = on_model(blank, policy, random)
     return follower._replace(action=blank.store.action[follower.action])
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.agents.live import Live
-from mdpkit.experiments.agreeing import best_choices, counted, read
+from mdpkit.experiments.agreeing import agreeable, counted, read
 from mdpkit.experiments.contenders import Checkpoint
 from mdpkit.experiments.simulating import simulate
 from mdpkit.experiments.start_values import StartValues
@@ -24,7 +24,7 @@ from mdpkit.solvers.solving import solve
 class Exact:
     def __init__(self, mdp: MDP) -> None:
         best = solve(mdp)
-        self.mdp, self.optimum, self._slack, self._best = mdp, best.start_value, best.error_bound, best_choices(best)
+        self.mdp, self.optimum, self._slack, self._best = mdp, best.start_value, best.error_bound, agreeable(best)
         self._values = StartValues(best)
 
     def __call__(self, at: Checkpoint) -> dict[str, float]:

@@ -188,6 +188,10 @@ def _stepped(world: Any, policy: Any, request: _Request) -> tuple[Floats, pd.Dat
                 state, reward, terminated, truncated, mask, duration, value = stepper.step(action)
                 if math.isnan(reward := float(reward)):
                     raise ModelError(f"action {action!r} in state {before!r} led to the reward nan. Give a number.")
+                if not 0 <= duration < math.inf:
+                    raise ModelError(
+                        f"action {action!r} in state {before!r} took {duration}. Give a finite time, 0 or more."
+                    )
                 discount = request.discount**duration
                 paid = reward + discount * value
                 earned, total, weight, length = (

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.foundations.arrays import EPSILON, Floats, Integers
+from mdpkit.foundations.arrays import EPSILON, Floats, Integers, Mask
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.notebook import Shown
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies import actions_of
+from mdpkit.model.rows import outcomes_of
 from mdpkit.solvers.bellman import expectations, q_values
 from mdpkit.solvers.problem import mean_durations, problem_of
 from mdpkit.solvers.stages import Plan, Step
@@ -144,27 +145,28 @@ class Solution(Shown):
 
     def best_actions(self, state: Any) -> list[Any]:
         """The actions that the bound cannot tell from the best, leaving out any that would only stand still."""
-        worth = {action: self.mdp.sign * value for action, value in self.q(state).items()}
-        best = max(worth.values(), default=0.0)
-        least = best - 2 * self.error_bound - 8 * EPSILON * abs(best) if np.isfinite(best) else best
-        return [action for action in worth if worth[action] >= least and not self._idles(state, action)]
+        store, choices = self.mdp.store, self.mdp.choices(self.mdp.states.index(state))
+        listed = self.best_choices[choices] & np.isfinite(store.reward[choices])
+        return [self.mdp.actions[action] for action in store.action[choices][listed]]
 
-    def _idles(self, state: Any, action: Any) -> bool:
-        """At discount 1, staying put for nothing ties with the best action, but never earns its value."""
-        mdp, store, position = self.mdp, self.mdp.store, self.mdp.states.index(state)
-        if (
-            mdp.discount < 1
-            or self.plan is not None
-            or self.bias is not None
-            or action == self.action(state)
-            or abs(self.values[position]) <= self.error_bound
-        ):
-            return False
-        choices = mdp.choices(position)
-        row = store.row[choices][store.action[choices] == mdp.actions.index(action)][0]
-        outcomes = slice(store.rows.first[row], store.rows.first[row + 1])
-        ends = store.ended is not None and store.ended[outcomes].any()
-        return not ends and bool((store.rows.successor[outcomes] == position).all())
+    @cached_property
+    def best_choices(self) -> Mask:
+        """By choice of the model: whether it is among the best."""
+        mdp, store, state = self.mdp, self.mdp.store, self.mdp.store.state
+        worth, top = np.where(np.isfinite(store.reward), self._worth, -np.inf), np.full(mdp.n_states, -np.inf)
+        np.maximum.at(top, state, worth)
+        top -= np.where(np.isfinite(top), 2 * self.error_bound + 8 * EPSILON * np.abs(top), 0.0)
+        best: Mask = worth >= top[state]
+        if mdp.discount == 1 and self.plan is None and self.bias is None:
+            # Staying put for nothing ties with the best action, but never earns its value.
+            rivals = np.flatnonzero(best & (store.action != self.policy[state]))
+            rivals = rivals[np.abs(self.values[state[rivals]]) > self.error_bound]
+            first, outcomes = outcomes_of(store.rows, store.row[rivals])
+            leaves = store.rows.successor[outcomes] != np.repeat(state[rivals], np.diff(first))
+            best[rivals] = np.logical_or.reduceat(
+                leaves if store.ended is None else leaves | store.ended[outcomes], first[:-1]
+            )
+        return best
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each state: state, action (None if terminal) and value."""

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.foundations.arrays import MOST_PAIRS, Floats, Indices, Mask, indices, owners, read_only
+from mdpkit.foundations.arrays import MOST_PAIRS, Floats, Indices, Mask, indices, read_only
 from mdpkit.foundations.compiling import kernel
 from mdpkit.foundations.errors import ModelError
 from mdpkit.foundations.randomness import Stream, draw
 from mdpkit.model.mdp import MDP
+from mdpkit.solvers.graph import Graph
+from mdpkit.solvers.problem import problem_of
 from mdpkit.worlds.protocol import World
 
 STATE, OUTCOME = 0, 1
@@ -121,18 +123,9 @@ def choice_world(mdp: MDP) -> World:
     return world
 
 
-def _can_always_end(mdp: MDP, model: Sampler, available: Mask) -> bool:
-    """Whether some actions lead to an end from every state. The search runs back from the end, through the rows."""
-    from scipy.sparse import csgraph, csr_array
-
-    store, n = mdp.store, mdp.n_states
-    end = n + len(store.rows.first) - 1
-    heads = np.concatenate([np.where(model.stops, end, model.successor), n + store.row[available].astype(np.int64)])
-    tails = np.concatenate([n + owners(store.rows.first).astype(np.int64), store.state[available]])
-    graph = csr_array((np.ones(len(heads), bool), (heads, tails)), (end + 1, end + 1))
-    reached = np.zeros(end + 1, bool)
-    reached[csgraph.breadth_first_order(graph, end, return_predecessors=False)] = True
-    return bool((reached[:n] | model.terminal).all())
+def _can_always_end(mdp: MDP, terminal: Mask, available: Mask) -> bool:
+    """Whether some actions lead to an end from every state."""
+    return bool(Graph(problem_of(mdp, 1.0)).can_reach(np.append(terminal, True), available).reached.all())
 
 
 def _idle_states(mdp: MDP) -> Mask:
@@ -179,7 +172,7 @@ def from_model(mdp: MDP) -> World:
     )
     world = World(dynamics, states=mdp.states, actions=mdp.actions, discount=mdp.discount, minimize=mdp.minimize)
     world.mdp = mdp
-    if not (by_choice.stops.any() and _can_always_end(mdp, by_choice, available)):
+    if not (by_choice.stops.any() and _can_always_end(mdp, terminal, available)):
         world.max_steps = episode_limit(mdp)
     world.masked = not (dynamics.first < dynamics.last).reshape(-1, n_actions)[~terminal].all()
     return world

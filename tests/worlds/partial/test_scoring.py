@@ -119,3 +119,8 @@ def test_until_and_reach_keep_their_meaning():
     assert Observed(mdp.reach("goal")).evaluate("random").start_value == pytest.approx(0.5)
     with pytest.raises(mk.ModelError, match="from a probability"):
         ActionOracle(mdp.reach("goal"))
+
+
+def test_a_list_may_leave_out_what_is_never_seen():
+    world = mk.worlds.Observed(mk.worlds.forest().replace(start=0), np.eye(3))
+    assert world.evaluate([1, -1, -1]).start_value == 0

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.foundations.arrays import EPSILON
 from mdpkit.solvers.solving import solve
 from mdpkit.worlds.partial.joint import distinct
 from mdpkit.worlds.partial.observing import joint_of
@@ -22,16 +21,9 @@ def aliasing(world: Any) -> dict[Any, dict[Any, list[Any]]]:
     {231: {(0, 1): ['right'], (0, 3): ['left']}}
     """
     joint = joint_of(world)
-    mdp, best = joint.underlying, solve(joint.underlying)
-    worth, store = mdp.sign * best.q_values, mdp.store
-    most = worth.max(axis=1, keepdims=True, initial=-np.inf)
-    optimal = worth >= most - 2 * best.error_bound - 8 * EPSILON * np.abs(np.nan_to_num(most, posinf=0, neginf=0))
-    if mdp.discount == 1:  # where standing still for nothing ties with the best action, but never earns its value
-        leaves = store.rows.successor[store.rows.first[store.row]] != store.state
-        for state in np.unique(store.state[~leaves & (store.reward == 0)]).tolist():
-            named = best.best_actions(mdp.states[state])
-            optimal[state] = [action in named for action in mdp.actions]
-
+    mdp = joint.underlying
+    optimal = np.zeros((mdp.n_states, mdp.n_actions), bool)
+    optimal[mdp.store.state, mdp.store.action] = solve(mdp).best_choices
     live = joint.reached(np.ones(len(joint.owner), bool)) & ~joint.mdp.terminal
     seen, origin = joint.seen[live], joint.origin[live]
     pairs = distinct(seen, origin)[0]

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from mdpkit.foundations.arrays import Floats, Mask, floats, indices, offsets
+from mdpkit.foundations.arrays import Floats, Mask, floats
 from mdpkit.foundations.errors import ModelError
 from mdpkit.model.mdp import MDP
+from mdpkit.model.menus import menu, with_cover
 from mdpkit.model.names import Names
 from mdpkit.model.policies import as_policy
-from mdpkit.model.storage import Rows, Store
 from mdpkit.worlds.partial.joint import Joint
 
 
 def _menu(joint: Joint, covered: Mask) -> MDP:
-    """A model of nothing but the actions that the `covered` observations offer, against which to read a policy."""
-    offered = joint.offered & covered[:, None]
-    action = indices(np.nonzero(offered)[1])
-    rows = Rows(np.array([0, 1], np.uint32), np.zeros(1, np.uint32), np.ones(1))
-    store = Store(offsets(offered.sum(axis=1)), action, np.zeros(len(action)), np.zeros_like(action), rows)
-    return MDP(Names(joint.names.items, "state", observed=True), joint.mdp.actions, store, joint.mdp.discount)
+    observations = Names(joint.names.items, "state", observed=True)
+    return menu(observations, joint.mdp.actions, joint.offered & covered[:, None], joint.mdp.discount)
 
 
 def refuse_state_policy(policy: Any) -> None:
@@ -46,13 +41,7 @@ class PolicyReader:
     def weights(self, policy: Any) -> Floats:
         """The probability of each choice."""
         self._check_source(policy)
-        joint, covered = self.joint, np.ones(len(self.joint.names), bool)
-        if hasattr(policy, "to_dict") and getattr(policy, "ndim", 0) == 1:
-            policy = policy.to_dict()
-        if isinstance(policy, Mapping):
-            covered = np.array([policy.get(name) is not None for name in joint.names])
-        elif isinstance(policy, np.ndarray) and policy.shape == covered.shape:
-            covered = policy != -1
+        joint, (policy, covered) = self.joint, with_cover(policy, self.joint.names)
         offering = self.menu if covered.all() else _menu(joint, covered)
         choice, weight = as_policy(offering, policy)
         if weight is None:
