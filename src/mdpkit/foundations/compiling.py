@@ -28,7 +28,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 PATIENCE = 0.25  # seconds that a kernel may spend in the interpreter before it is compiled
 _SECONDS_PER_ENTRY = 5e-7  # in the interpreter
-_SMALLEST_BLOCK = 1 << 17  # entries: less does not pay for waking a thread
+_SHARED = 100_000  # entries: less work does not pay for waking a thread
+_USUAL_BLOCK = 1 << 17  # entries
 _LARGEST_BLOCK = 1 << 22  # entries: more could keep Ctrl-C waiting
 
 _unregistered: list[Callable[..., Any]] = []
@@ -127,9 +128,9 @@ class kernel(Generic[P, R]):
         come out the same at any thread count.
         """
         run = self._runner(work)
-        if work < 2 * _SMALLEST_BLOCK or count < 2:
+        if work < _SHARED or count < 2:
             return [run(0, count, *args)]
-        n = min(count, max(min(work // _SMALLEST_BLOCK, 16) // 2 * 2, work // _LARGEST_BLOCK))
+        n = min(count, max(min(work // _USUAL_BLOCK, 16) // 2 * 2, work // _LARGEST_BLOCK, 2))
         return threads.each(lambda block: run(count * block // n, count * (block + 1) // n, *args), n)
 
     def _runner(self, work: int) -> Callable[..., R]:

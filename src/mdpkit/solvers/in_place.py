@@ -9,25 +9,37 @@ from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.model.storage import Rows
 from mdpkit.solvers.chain import Chain
 from mdpkit.solvers.problem import Tables
+from mdpkit.solvers.tiles import Outcomes, is_tiled, outcomes_in
 
 
 @inline
-def _repeated(rows: Rows, row: Index, reward: float, discount: float, state: Index, values: Floats) -> float:
+def _outcomes(rows: Rows, row: Index) -> Outcomes:
+    return np.uint64(rows.first[row]), np.uint64(rows.first[np.uint64(row) + np.uint64(1)]), np.uint64(1)
+
+
+@inline
+def _repeated(rows: Rows, outcomes: Outcomes, reward: float, discount: float, state: Index, values: Floats) -> float:
     """The worth of a row and its reward, taken again for as long as it stays put."""
-    first, last = np.uint64(rows.first[row]), np.uint64(rows.first[np.uint64(row) + np.uint64(1)])
-    total, stays = 0.0, False
-    for k in range(first, last):
+    (k, last, stride), total, stays = outcomes, 0.0, False
+    while k < last:
         total += rows.probability[k] * values[rows.successor[k]]
         stays |= rows.successor[k] == np.uint32(state)
+        k += stride
     if not stays:
         return reward + discount * total
-    total = leaving = 0.0
-    for k in range(first, last):
+    k, total, leaving = outcomes[0], 0.0, 0.0
+    while k < last:
         probability = rows.probability[k] if rows.successor[k] != np.uint32(state) else 0.0
         total += probability * values[rows.successor[k]]
-        leaving += probability
+        leaving, k = leaving + probability, k + stride
     pivot = (1 - discount) + discount * leaving
     return (reward + discount * total) * (1 / pivot) if pivot > 1e-300 else -np.inf
+
+
+@inline
+def _worth(tables: Tables, choice: Index, state: Index, values: Floats) -> float:
+    outcomes = _outcomes(tables.rows, tables.row[choice])
+    return _repeated(tables.rows, outcomes, tables.reward[choice], tables.discount, state, values)
 
 
 @inline
@@ -35,7 +47,7 @@ def best_in_place(tables: Tables, state: Index, values: Floats, textbook: bool) 
     """A state's greatest worth and the choice that has it, or -1. Unless `textbook`, each self-loop is solved."""
     best, chosen, own = -np.inf, -1, np.uint32(len(values) if textbook else state)
     for choice in range(np.uint64(tables.first_choice[state]), np.uint64(tables.first_choice[state + 1])):
-        worth = _repeated(tables.rows, tables.row[choice], tables.reward[choice], tables.discount, own, values)
+        worth = _worth(tables, choice, own, values)
         chosen = int(np.int64(choice)) if worth > best else chosen
         best = worth if worth > best else best
     return best, chosen
@@ -53,7 +65,7 @@ def sweep_in_place(
     for state in order:
         (best, chosen), held = best_in_place(tables, state, values, textbook), policy[state]
         if margin > 0 and chosen >= 0 and held >= 0 and chosen != held:
-            kept = _repeated(tables.rows, tables.row[held], tables.reward[held], tables.discount, state, values)
+            kept = _worth(tables, held, state, values)
             if kept + margin >= best:
                 best, chosen = kept, held
         if chosen >= 0:
@@ -66,12 +78,15 @@ def sweep_in_place(
 @kernel
 def step_in_place(chain: Chain, backward: bool, values: Floats) -> float:
     """The same under one policy. Returns the largest change."""
-    n, change = len(chain.row), 0.0
+    n, rows, tiles, discount, change = len(chain.row), chain.rows, chain.tiles, chain.discount, 0.0
     for count in range(n):
         state = np.uint64(n - 1 - count if backward else count)
         row = chain.row[state]
         if row >= 0:
-            worth = _repeated(chain.rows, np.uint32(row), chain.reward[state], chain.discount, state, values)
+            if is_tiled(tiles, state):
+                worth = _repeated(tiles, outcomes_in(tiles, state), chain.reward[state], discount, state, values)
+            else:
+                worth = _repeated(rows, _outcomes(rows, np.uint32(row)), chain.reward[state], discount, state, values)
             if worth > -np.inf:
                 change, values[state] = max(change, abs(worth - values[state])), worth
     return change
