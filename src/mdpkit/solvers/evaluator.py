@@ -10,8 +10,8 @@ from mdpkit.foundations.arrays import Floats, Indices, Marks
 from mdpkit.solvers import krylov, ways
 from mdpkit.solvers.chain import Chain, Packer, follow, step, wanders
 from mdpkit.solvers.elimination import Factors, eliminate, exact_values
-from mdpkit.solvers.in_place import step_in_place
 from mdpkit.solvers.problem import Problem
+from mdpkit.solvers.sweeping import by_sweeps
 from mdpkit.solvers.ways import SWEEPS, Way
 
 _STALE = 0.01  # the share of states that may have changed their choice since incomplete factors that are used again
@@ -103,10 +103,10 @@ class Evaluator:
             self._packer = self._packer if self._packer and self._packer.problem is problem else Packer(problem)
             chain = self._packer(policy)
         if self.defeats:  # sweeps may be slow, but they do not fail
-            values, gaps = _by_sweeps(problem, chain, values, goal, 2000, False)
+            values, gaps = by_sweeps(problem, chain, values, goal, 2000, False)
             self.settled = gaps[-1] <= max(0.99 * gaps[0], goal)
         elif way == SWEEPS or self.waiting:
-            values, gaps = _by_sweeps(problem, chain, values, goal, most * self.waiting, self.in_place)
+            values, gaps = by_sweeps(problem, chain, values, goal, most * self.waiting, self.in_place)
             self.settled = not gaps[-1] > goal
             self._crawled += 0 if self.settled or gaps[-1] < gaps[0] * 0.92 ** len(gaps) else len(gaps)
             self.spent += len(gaps) * (3 if self.in_place else 1)
@@ -159,25 +159,6 @@ def _by_factors(
     if patience:
         return _by_krylov(problem, chain, factors, values, goal, patience)
     return exact_values(chain, factors, problem.fixed), True
-
-
-def _by_sweeps(
-    problem: Problem, chain: Chain, values: Floats, goal: float, most: int, in_place: bool
-) -> tuple[Floats, list[float]]:
-    """Sweep until the goal is met, `most` times or, if that is 0, until they crawl. Also returns each sweep's gap."""
-    spare, gaps = np.empty_like(values), list[float]()
-    stride = 5 if len(values) * problem.mean_row < 3000 and not in_place else 1  # a call costs more than such a sweep
-    while True:
-        if in_place:
-            gap = step_in_place(chain, len(gaps) % 2 == 0, values)
-        else:
-            low, high = step(chain, values, spare, stride)
-            gap, values, spare = (high - low) / 2 if problem.closed else max(high, -low, 0.0), spare, values
-        gaps += [gap] * stride
-        lag = max(stride, 3)
-        rate = min(gap / gaps[-1 - lag], 1.0) ** (1 / lag) if len(gaps) > lag else 0.0
-        if not gap > goal or (len(gaps) >= most if most else rate > 0.84 or gap * rate**40 > goal):
-            return values, gaps
 
 
 def _by_krylov(
