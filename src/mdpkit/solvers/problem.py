@@ -119,9 +119,13 @@ class Problem:
     def restricted(self, kept: Mask, fixed: Floats | None) -> tuple[Problem, Indices]:
         """The problem with only some choices, and the old number of each of them."""
         old, n = self.tables, int(np.count_nonzero(kept))
-        origin = np.empty(n, np.uint32)
-        tables = Tables(np.empty_like(old.first_choice), np.empty(n), np.empty_like(origin), old.rows, old.discount)
-        _keep(old, kept, tables, origin)
+        if kept[:n].all():  # as when the last state is the end, and then nothing need move
+            origin, first = np.arange(n, dtype=np.uint32), np.minimum(old.first_choice, np.uint32(n))
+            tables = Tables(first, old.reward[:n], old.row[:n], old.rows, old.discount)
+        else:
+            origin = np.empty(n, np.uint32)
+            tables = Tables(np.empty_like(old.first_choice), np.empty(n), np.empty_like(origin), old.rows, old.discount)
+            _keep(old, kept, tables, origin)
         return dataclasses.replace(self, tables=tables, fixed=fixed), origin
 
     def following(self, policy: Marks) -> Problem:
