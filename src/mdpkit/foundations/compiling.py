@@ -28,7 +28,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 PATIENCE = 0.25  # seconds that a kernel may spend in the interpreter before it is compiled
 _SECONDS_PER_ENTRY = 5e-7  # in the interpreter
-_SHARED = 100_000  # entries: less work does not pay for waking a thread
+_SHARED = 160_000  # entries: less work does not pay for waking a thread
 _USUAL_BLOCK = 1 << 17  # entries
 _LARGEST_BLOCK = 1 << 22  # entries: more could keep Ctrl-C waiting
 
