@@ -6,13 +6,16 @@ the states that are known well enough, and solves the rest again on their own, s
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats
-from mdpkit.solvers.adaptive import Engine
+from mdpkit.solvers.adaptive import Crawling, Engine, Guesser
 from mdpkit.solvers.bellman import q_values
 from mdpkit.solvers.certificate import Proof
 from mdpkit.solvers.convergence import Target, Verdict, converge
+from mdpkit.solvers.downstream import Downstream
 from mdpkit.solvers.graph import Graph
 from mdpkit.solvers.problem import Problem
 from mdpkit.solvers.reduction import Reduced, without_certainties
@@ -52,7 +55,13 @@ def sharpen(reduced: Reduced, proof: Proof, start: Floats, tolerance: float | No
 
 
 def _tightly(problem: Problem, guess: Floats) -> Proof:
-    engine, target = Engine(problem), Target(problem, None, median_share=1e-15)
-    return converge(
-        engine, engine.rounds(np.where(problem.live, guess, problem.zero()), target.aim), target, 1000
-    ).proof
+    def attempt(engine: Guesser) -> tuple[Proof, float]:
+        target, values = Target(problem, None, median_share=1e-15), np.where(problem.live, guess, problem.zero())
+        proof = converge(engine, engine.rounds(values, target.aim), target, 1000).proof
+        return proof, target.wanted(proof.values)
+
+    with suppress(Crawling):
+        proof, wanted = attempt(Downstream(problem))
+        if proof.bound <= wanted:
+            return proof
+    return attempt(Engine(problem))[0]
