@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mdpkit.agents.partition.experience import MOVE, VARIANCE, is_still
+from mdpkit.agents.partition.experience import MOVE, STATE, STILL, VARIANCE, is_still
 from mdpkit.agents.partition.scales import FINEST, shortest
 from mdpkit.agents.partition.structures import HURRIES, RESTS, Structures
 from mdpkit.foundations.arrays import Floats, Mask
@@ -20,6 +20,7 @@ _LEAST_CHANGE, _MOST_CHANGE, _TURN, _UNLIKE = 0.01, 0.25, 0.06, 0.1  # of an act
 _CIRCLING = 0.3  # the distance gained, as a share of that travelled
 _LEAP = 4.0  # usual steps: anything longer is not a step, but another episode or another question
 _MOST_FRUSTRATION = 12.0
+_RECALLED = 24  # steps of each region that are looked at for a way out
 
 
 def greedy_action(own: Structures, region: int, mask: Mask | None) -> Floats:
@@ -85,21 +86,23 @@ def escape(
 ) -> tuple[Floats, int]:
     """An action, and how long to hold it. A small turn keeps most of the progress, so each way is tried first."""
     steps = int((tries + 1) / 2 * uniform(random))
-    if tries > 2 and uniform(random) < 0.5 and (action := _neighbours_action(own, point, greedy, mask)) is not None:
+    if tries > 2 and uniform(random) < 0.7 and (action := _recalled_action(own, point, greedy, mask)) is not None:
         if tries > 3 and not own.discrete:  # it may be blocked too, and would be every time
             action = _varied(own, action, 2 * _TURN * uniform(random), last, random)
-        return action, steps + 1
+        return action, steps + 4
     if own.discrete or (tries > 2 and uniform(random) < 0.5):
         return any_action(own, mask, random, int(greedy[0])), steps
     return _varied(own, greedy, _TURN * min(tries, 3) * (1 + uniform(random)), last, random), steps
 
 
-def _neighbours_action(own: Structures, point: Floats, greedy: Floats, mask: Mask | None) -> Floats | None:
-    """That of the nearest region which does something else: the agent may be on the wrong side of a cut."""
-    used, motion = np.flatnonzero(own.experience.sizes), own.experience.motion
-    theirs = own.model.actions[used, own.model.chosen[used]]
-    unlike = np.abs(shortest(theirs - greedy, own.action_maps.wraps)).max(axis=1) > _UNLIKE
+def _recalled_action(own: Structures, point: Floats, greedy: Floats, mask: Mask | None) -> Floats | None:
+    """That of the nearest remembered step which did something else, and moved. A region may reach far from any."""
+    held, used = own.experience, np.flatnonzero(own.experience.sizes)[:, None]
+    rows = held.rows[used, held.sizes[used] * np.arange(_RECALLED) // _RECALLED].reshape(-1, held.rows.shape[2])
+    theirs, motion = rows[:, held.action_column : held.next_column], held.motion
+    unlike = (np.abs(shortest(theirs - greedy, own.action_maps.wraps)).max(axis=1) > _UNLIKE) & (rows[:, STILL] == 0)
     if mask is not None:
         unlike &= mask[theirs[:, 0].astype(int)]
-    ways = shortest(own.model.centres[used[unlike]] - point, own.state_map.wraps) * (motion[MOVE] <= motion[VARIANCE])
+    ways = shortest(rows[unlike, STATE : held.action_column] - point, own.state_map.wraps)
+    ways *= motion[MOVE] <= motion[VARIANCE]
     return theirs[unlike][(ways * ways).sum(axis=1).argmin()] if len(ways) else None
