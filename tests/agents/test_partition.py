@@ -92,7 +92,7 @@ def test_angles_wrap():
         live.observe(0.0, [angle], truncated=step == 40, action=int(abs(angle) > 2))
     assert [live.action([angle]) for angle in (-3.1, -2.5, -1, 0, 1, 2.5, 3.1)] == [1, 1, 0, 0, 0, 1, 1]
     assert [live.action([angle + 2 * np.pi]) for angle in (-2.5, 0, 2.5)] == [1, 0, 1]
-    assert live.n_regions <= 3  # an arc takes two cuts, and its outside is opened in the middle
+    assert live.n_regions == 2
     assert_rules_hold(live, ["a"], angles[:, None] + 0.01)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpkit.agents.partition.experience import STATE
 from mdpkit.agents.partition.maps import NEAREST, NO_ORIGIN, ORIGIN, PROTOTYPES, THRESHOLD, along, nearest_prototype
 from mdpkit.agents.partition.scales import FINEST, apart
 from mdpkit.foundations.arrays import Floats, Mask
@@ -78,10 +79,19 @@ def cut_along_axis(
 
     A cut that runs along a path would send half of the next path astray. So a cut is judged also by its gain with
     each point counted twice, moved by `blurs` either way. At least the share `lasting` of its gain must survive that.
+
+    The best cut of an observed angle is one end of an arc. So a last attempt opens the circle there, to find the other.
     """
     most, best, best_axis, keys, labels = 0.0, 0.0, 0, sample.keys, sample.order
-    for axis in range(len(wraps)):
-        origin, blur = _far_side(sample, size, rows, column + axis) if wraps[axis] else NO_ORIGIN, blurs[axis]
+    for attempt in range(len(wraps) + 1):
+        if attempt < len(wraps):
+            axis = attempt
+            origin = _far_side(sample, size, rows, column + axis) if wraps[axis] else NO_ORIGIN
+        elif most > 0 and wraps[best_axis] and column == STATE:
+            axis, origin = best_axis, sample.test[THRESHOLD] % 1.0
+        else:
+            break
+        blur = blurs[axis]
         ones = ones_below = near = far = ones_near = ones_far = 0
         for item in range(size):
             keys[item], labels[item] = along(rows[sample.rows[item], column + axis], origin), sample.labels[item]
