@@ -7,7 +7,7 @@ import mdpkit as mk
 from mdpkit.solvers.chain import Packer, multiply, step
 from mdpkit.solvers.in_place import step_in_place
 from mdpkit.solvers.problem import problem_of
-from mdpkit.solvers.sweeping import by_sweeps
+from mdpkit.solvers.repeating import by_sweeps
 
 
 def ragged(n, random):

@@ -33,15 +33,18 @@ def follow(problem: Problem, policy: Marks) -> Chain:
 
 
 class Packer:
-    """Follows one policy after another, with its rows in tiles. Only changes are copied."""
+    """Follows one policy after another, with its rows in tiles where that pays. Only changes are copied."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, tables, n = problem, problem.tables, problem.n_states
-        self._chain = Chain(np.full(n, -1, np.int32), np.zeros(n), tables.rows, tables.discount, room_for(problem))
+        self.problem, tables, tiles = problem, problem.tables, room_for(problem)
+        n = 0 if tiles is NO_TILES else problem.n_states
+        self._chain = Chain(np.full(n, -1, np.int32), np.zeros(n), tables.rows, tables.discount, tiles)
         self._held = np.full(n, -1, np.int32)
 
     def __call__(self, policy: Marks) -> Chain:
         """The chain, which the next call overwrites."""
+        if self._chain.tiles is NO_TILES:
+            return follow(self.problem, policy)
         work = len(policy) + len(self._chain.tiles.successor)
         _follow.spread(len(policy), work, self.problem.tables, policy, self._chain, self._held)
         return self._chain

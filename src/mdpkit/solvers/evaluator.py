@@ -11,7 +11,7 @@ from mdpkit.solvers import krylov, ways
 from mdpkit.solvers.chain import Chain, Packer, follow, step, wanders
 from mdpkit.solvers.elimination import Factors, eliminate, exact_values
 from mdpkit.solvers.problem import Problem
-from mdpkit.solvers.sweeping import by_sweeps
+from mdpkit.solvers.repeating import by_sweeps
 from mdpkit.solvers.ways import SWEEPS, Way
 
 _STALE = 0.01  # the share of states that may have changed their choice since incomplete factors that are used again

@@ -22,7 +22,8 @@ _WIDEST = 32  # outcomes in the mean row: longer ones are as quick where they ar
 def room_for(problem: Problem) -> Rows:
     """Tiles that can hold any policy, or none where they would not pay. The last few states may be left over."""
     n, n_rows, outcomes = problem.n_states, len(problem.tables.rows.first) - 1, problem.n_states * problem.mean_row
-    if not 5000 < outcomes < 5e8 or problem.mean_row > _WIDEST or n_rows < (0.67 if outcomes < 8e6 else 2.5) * n:
+    fewest_rows = 0.67 * n if outcomes < 8e6 else 2.5 * n  # fewer are shared, or would cost too much memory to copy
+    if not 5000 < outcomes < 5e8 or problem.mean_row > _WIDEST or n_rows < fewest_rows:
         return NO_TILES
     widths = np.full(n // LANES, problem.longest_row, np.uint32)
     if problem.longest_row > problem.mean_row + 0.5:
