@@ -16,7 +16,6 @@ import numpy as np
 
 from mdpkit.foundations.arrays import EPSILON, Floats, Indices, Marks, Mask, offsets
 from mdpkit.foundations.compiling import kernel
-from mdpkit.foundations.errors import ModelError, listing
 from mdpkit.model.mdp import MDP
 from mdpkit.model.rows import expectations, find_repeats, outcomes_of
 from mdpkit.model.storage import Rows
@@ -177,10 +176,7 @@ def mean_durations(mdp: MDP) -> Floats | None:
 
 def problem_of(mdp: MDP, discount: float | None = None) -> Problem:
     """The model's problem, with the same states and choices."""
-    if mdp.unpicked_rewards:
-        raise ModelError(
-            f"the file has several reward models: {listing(mdp.unpicked_rewards)}. Pick one with reward= in load."
-        )
+    mdp.check_rewards_picked()
     store, discount, blur = mdp.store, mdp.discount if discount is None else discount, 0.0
     rows, row, has_sink = store.rows, store.row, store.ended is not None
     if store.ended is not None:
