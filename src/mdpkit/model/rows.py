@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mdpkit.foundations.arrays import EPSILON, Floats, Indices, offsets
 from mdpkit.foundations.compiling import inline, kernel
 from mdpkit.foundations.prefetching import prefetch
-from mdpkit.model.grouping import permuted
+from mdpkit.model.grouping import MIXER, permuted
 from mdpkit.model.storage import Rows
 
 SUM_TOLERANCE = 1e-4
@@ -175,13 +175,13 @@ def _same(rows: Rows, one: int, other: int) -> bool:
 def _find_repeats(
     rows: Rows, bits: NDArray[np.uint64], row: Indices, table: Indices, distinct: Indices, which: Indices
 ) -> int:
-    count, mask, mixer = 0, np.uint64(len(table) - 1), np.uint64(0x9E3779B97F4A7C15)
+    count, mask = 0, np.uint64(len(table) - 1)
     for entry in range(len(row)):
         first, last = np.int64(rows.first[row[entry]]), np.int64(rows.first[row[entry] + 1])
         key = np.uint64(last - first)
         if last > first:
             for k in (first, (first + last) // 2, last - 1):
-                key = ((key ^ bits[k]) * mixer + np.uint64(rows.successor[k])) * mixer
+                key = ((key ^ bits[k]) * MIXER + np.uint64(rows.successor[k])) * MIXER
         slot = (key >> np.uint64(32)) * np.uint64(len(table)) >> np.uint64(32)  # only the top bits depend on all
         found = -1
         for _ in range(8):  # after that many clashes, the row goes unshared
