@@ -29,9 +29,9 @@ PARTS = {
 SLOW = {
     "methods": "solving --methods",
     "memory-random": "memory random_moves",
-    "oracles": "oracles",
+    "oracles": "oracles grid",
     "pursuit": "pursuit",
-    "corner": "corner",
+    "corner": "corner speed",
 }
 UNSCALED = {"comparing", "showing", "oracles", "pursuit", "corner"}
 

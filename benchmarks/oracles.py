@@ -1,6 +1,6 @@
 """Time the oracles study's main experiment and the search, and count the runs that reach each class.
 
-    python -m benchmarks.oracles [--seeds 100] [--data ../shared/data/cassandra]
+    python -m benchmarks.oracles [grid | files] [--seeds 100] [--data ../shared/data/cassandra]
 
 The exit status is 1 if a target is missed. The counts are for 100 seeds, and the time is for 2 cores.
 """
@@ -76,11 +76,12 @@ def on_file(path: Path, seeds: int) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("part", nargs="?", choices=["grid", "files"])
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared/data/cassandra")
     options = parser.parse_args()
-    met = on_suttons_grid(options.seeds)
-    if paths := [path for name in FILES if (path := options.data / name).exists()]:
+    met = [] if options.part == "files" else on_suttons_grid(options.seeds)
+    if options.part != "grid" and (paths := [path for name in FILES if (path := options.data / name).exists()]):
         headers = ("median run", "best run", "search", "its bound", "seeing all", "searching")
         print(f"\n{'SARSA(λ), 20 seeds':<24}" + "".join(f"{header:>12}" for header in headers))
         met += [on_file(path, 20) for path in paths]

@@ -1,6 +1,7 @@
 """How fast the pursuit runs, in the paper's arenas and on large maps, and how well the unguided agents learn.
 
     python -m benchmarks.pursuit [MAP ...]
+    python -m benchmarks.pursuit captures
 
 Each speed is the best of several runs on one core, once compiled. A tick moves both robots.
 """
@@ -68,8 +69,7 @@ def main():
         built = time.perf_counter() - began
         rates = (f"{agent} {million_ticks_a_second(world, *how):.1f}" for agent, how in agents.items())
         print(f"  {name}, built in {built:.2f} s: {', '.join(rates)}")
-    captures()
 
 
 if __name__ == "__main__":
-    main()
+    captures() if sys.argv[1:] == ["captures"] else main()
