@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -13,6 +15,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if arguments is None:  # the process is ours
             interrupts.watch()
+            # Most of a short command's objects come from imports. Searching them for garbage takes a fifth of its time.
+            gc.set_threshold(100_000)
+            atexit.register(gc.freeze)
         from mdpkit.cli.app import run
 
         return run(list(sys.argv[1:] if arguments is None else arguments))
