@@ -25,7 +25,7 @@ LARGE = [
     "solve large.npz --out policy.npz",
     "evaluate large.npz policy.npz",
     "simulate large.npz random --episodes 1e4 --max-steps 100 --seed 0 --out log.parquet",
-    "estimate log.parquet --discount 0.95",
+    "estimate log.parquet --discount 0.95 --resamples 40",
     "learn large.npz --steps 1e7",
     "compare large.npz --agent q-learning --steps 1e6 --seeds 4",
     "study maze --seeds 2",

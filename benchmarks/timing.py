@@ -120,6 +120,7 @@ def main(*sections):
     if unknown := set(options.sections) - set(named):
         parser.error(f"there is no section {unknown.pop()}. Choose from {', '.join(named)}.")
     os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))  # for processes started elsewhere
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     for name in options.sections or named:
         try:
             with tempfile.TemporaryDirectory() as folder, chdir(folder):

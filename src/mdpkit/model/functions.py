@@ -91,8 +91,7 @@ class Search:
 
     def __init__(self, outcomes: Outcomes, actions: Any, max_states: int, max_outcomes: int) -> None:
         self.outcomes, self.max_states, self.max_outcomes = outcomes, int(max_states), int(max_outcomes)
-        self.listed = None if callable(actions) else declared(actions, None, "action")
-        self.offered = actions if self.listed is None else lambda _, listed=tuple(self.listed): listed
+        self.actions, self.listed = actions, None if callable(actions) else declared(actions, None, "action")
         self.number: dict[Any, int] = {}  # of every state, in the order found
         self.action_number: dict[Any, int] = {}
         self.queued: list[int] = []  # the states that are entered without ending
@@ -104,58 +103,65 @@ class Search:
         """One loop on local names, because any call here would cost about as much as the user's function."""
         number, queued, first, successor = self.number, self.queued, self.first, self.successor
         probabilities, rewards, outcomes, most = self.probability, self.reward, self.outcomes, self.max_outcomes
-        queue, unqueued, is_listed = list(starts), set(), self.listed is not None
+        queue, unqueued, fixed = list(starts), set(), tuple(self.listed or ())
         number.update(zip(queue, range(len(queue)), strict=True))
         queued.extend(range(len(queue)))
-        n_states, n_pairs, n_outcomes = len(queue), 0, 0
+        n_states, n_pairs, n_outcomes, most_states = len(queue), 0, 0, self.max_states
         with Progress() as progress:
             for done, state in enumerate(queue):
-                offered = () if is_terminal is not None and is_terminal(state) else self.offered(state)
-                if not hasattr(offered, "__iter__"):
-                    raise _not_listed(offered, "actions", state)
-                for action in offered:
-                    listed, n_impossible = outcomes(state, action), 0
-                    if not hasattr(listed, "__iter__"):
-                        raise _not_listed(listed, "outcomes", state, action)
-                    for outcome in listed:
-                        try:
-                            if len(outcome) == 3:
-                                probability, after, reward = outcome
-                                ends = False
-                            else:
-                                probability, after, reward, ends = outcome if len(outcome) == 4 else self._time(outcome)
-                            if probability == 0:  # it cannot happen, so its next state need not exist
-                                n_impossible += 1
-                            else:
-                                position = number.setdefault(after, n_states)
-                                if position == n_states:
-                                    n_states += 1
-                                    unqueued.add(position)
-                                if ends:
-                                    self.endings.append(n_outcomes)
-                                elif position in unqueued:
-                                    unqueued.remove(position)
-                                    queue.append(after)
-                                    queued.append(position)
-                                probabilities.append(probability)
-                                rewards.append(reward)
-                                successor.append(position)
-                                n_outcomes += 1
-                        except (TypeError, ValueError) as error:
-                            raise _malformed(state, action, outcome, error) from None
-                        if n_outcomes > most or n_impossible > most:
-                            raise _too_many("outcomes", most, state)
-                    if not is_listed:
+                for action in () if is_terminal is not None and is_terminal(state) else fixed or self._offered(state):
+                    listed, room = outcomes(state, action), most
+                    try:
+                        for outcome in listed:
+                            try:
+                                if len(outcome) == 3:
+                                    probability, after, reward = outcome
+                                    ends = False
+                                else:
+                                    outcome = outcome if len(outcome) == 4 else self._time(outcome)
+                                    probability, after, reward, ends = outcome
+                                if probability == 0:  # it cannot happen, so its next state need not exist
+                                    room -= 1
+                                else:
+                                    position = number.setdefault(after, n_states)
+                                    if position == n_states:
+                                        n_states += 1
+                                        unqueued.add(position)
+                                    if ends:
+                                        self.endings.append(n_outcomes)
+                                    elif unqueued and position in unqueued:
+                                        unqueued.remove(position)
+                                        queue.append(after)
+                                        queued.append(position)
+                                    probabilities.append(probability)
+                                    rewards.append(reward)
+                                    successor.append(position)
+                                    n_outcomes += 1
+                            except (TypeError, ValueError) as error:
+                                raise _malformed(state, action, outcome, error) from None
+                            if n_outcomes > room:
+                                raise _too_many("outcomes", most, state)
+                    except TypeError:
+                        if hasattr(listed, "__iter__"):
+                            raise
+                        raise _not_listed(listed, "outcomes", state, action) from None
+                    if not fixed:
                         self.action.append(self.action_number.setdefault(action, len(self.action_number)))
                     first.append(n_outcomes)
                     n_pairs += 1
-                    if n_states > self.max_states:
-                        raise _too_many("states", self.max_states, state)
+                    if n_states > most_states:
+                        raise _too_many("states", most_states, state)
                     if n_pairs > most:
                         raise _too_many("outcomes", most, state)
                 self.first_pair.append(n_pairs)
                 if not done & 255:
                     progress.show("Exploring: {:,} states, {:,} outcomes", n_states, n_outcomes)
+
+    def _offered(self, state: Any) -> Any:
+        offered = self.actions(state) if self.listed is None else self.listed
+        if not hasattr(offered, "__iter__"):
+            raise _not_listed(offered, "actions", state)
+        return offered
 
     def _time(self, outcome: Sequence[Any]) -> Sequence[Any]:
         """Write down an outcome's duration, and return the rest of it."""
