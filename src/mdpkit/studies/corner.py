@@ -28,7 +28,7 @@ AGENTS = {
 }
 
 
-def study(*, seeds: int = 8) -> Page:
+def study(*, seeds: int = 4) -> Page:
     world, poor = mk.worlds.CornerWorld(), mk.worlds.CornerWorld(teacher_noise=0.5)
     taught = partial(mk.Contender, taught_episodes=TAUGHT)
     contenders = {name: taught(agent, teacher=world.teacher) for name, agent in AGENTS.items()} | {
@@ -98,7 +98,7 @@ def _copying(at: Any) -> dict[str, float]:
 def _table(result: Any, title: str, at: int) -> Table:
     def row(name: str) -> list[Any]:
         steps, finished, regions = (result.mean(name, figure, at=at) for figure in ("length", "finished", "regions"))
-        return [name, steps, finished.estimate, regions.estimate or None]
+        return [name, steps._replace(low=max(steps.low, 0.0)), finished.estimate, regions.estimate or None]
 
     note = f"Each plan is followed for {TEST_EPISODES} episodes, without exploring. Intervals are 95%, over seeds."
     formats = {"steps": ".1f", "finished": ".1%", "regions": ".1f"}

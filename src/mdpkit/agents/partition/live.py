@@ -169,8 +169,8 @@ class _Step:
         if len(live.tally.experience):
             live.tally.experience[taken.step, len(STEP_COLUMNS) :] = row[STATE:]
         self._take_stock(taken)
-        region = live._slot(row[STATE : held.action_column])
-        anew = live._slot(point) != region or course[STAY] >= _LONGEST_STAY
+        region = live._reviser.region_of(row[STATE : held.action_column])
+        anew = live._reviser.region_of(point) != region or course[STAY] >= _LONGEST_STAY
         live._reviser.add(region, taken.step, anew or taken.last)
         # Cuts made from half a lesson are poor, so the map waits for its end unless steps would be forgotten.
         waits = row[TAUGHT] and not taken.last and 2 * held.sizes[region] < held.rows.shape[1]
@@ -179,7 +179,7 @@ class _Step:
         learner = live.learner = live._reviser.learner
         if taken.last:
             return -1
-        region, row[FIRST] = live._slot(point), False
+        region, row[FIRST] = live._reviser.region_of(point), False
         stuck, course[FRUSTRATION] = acting.watch(learner.structures, learner.trail, point, region, course[FRUSTRATION])
         return self._select(moment, region, anew, stuck)
 

@@ -42,6 +42,9 @@ class Reviser:
         self._sweep = _sweep.compiled(own.plan, 0, 0)
         self._map = Map(own.state_map, 0, self._find)
 
+    def region_of(self, point: Floats) -> int:
+        return int(self._map.parts(point[None])[0])
+
     def add(self, region: int, step: int, ends_stay: bool) -> None:
         """Remember the step under way. The region is modelled again once enough of what it holds is new."""
         held, news = self._own.experience, self._agenda.news
