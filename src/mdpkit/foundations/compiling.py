@@ -127,7 +127,7 @@ class kernel(Generic[P, R]):
         `work` is about the number of array entries read. The blocks depend on it and on `count` alone, so that sums
         come out the same at any thread count.
         """
-        run = self._runner(work)
+        run = self._runner(3 * work)  # an entry that is read takes several operations
         if work < _SHARED or count < 2:
             return [run(0, count, *args)]
         n = min(count, max(min(work // _USUAL_BLOCK, 16) // 2 * 2, work // _LARGEST_BLOCK, 2))
