@@ -26,7 +26,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
-PATIENCE = 0.25  # seconds that a kernel may spend in the interpreter before it is compiled
+PATIENCE = 0.25  # seconds in the interpreter: a job that would take more is compiled, and so is a kernel at twice that
 _SECONDS_PER_ENTRY = 5e-7  # in the interpreter
 _SHARED = 160_000  # entries: less work does not pay for waking a thread
 _USUAL_BLOCK = 1 << 17  # entries
@@ -140,7 +140,7 @@ class kernel(Generic[P, R]):
             if expected >= PATIENCE:
                 kernel._spent_by_all = np.inf
             # In serious use, any kernel that is left in the interpreter would be the slowest part.
-            patience = PATIENCE if kernel._spent_by_all < 12 * PATIENCE else PATIENCE / 500
+            patience = 2 * PATIENCE if kernel._spent_by_all < 12 * PATIENCE else PATIENCE / 500
             if not (loads_at_once or timed.get()) and self._spent + expected < patience:
                 return self._interpret
             self._compile()
