@@ -112,3 +112,13 @@ def test_a_state_first_met_by_ending_is_explored_once_it_is_entered():
     table = {0: [(0.5, 1, 0, True), (0.5, 2, 0)], 1: [(1, 1, 8, True)], 2: [(1, 1, 0)]}
     mdp = mk.from_function(lambda state, _: table[state], start=0, actions=[0])
     assert mk.solve(mdp).values == pytest.approx([4, 8, 8])
+
+
+def test_impossible_outcomes_do_not_use_up_the_limit():
+    mdp = mk.from_function(lambda *_: [(0, 1, 0), (1, 0, 1)], start=0, actions=["stay"], max_outcomes=1, discount=0.5)
+    assert mk.solve(mdp).start_value == pytest.approx(2)
+
+
+def test_a_malformed_outcome_is_quoted_whole():
+    with pytest.raises(mk.ModelError, match=r"False, 2\.5\)"):
+        mk.from_function(lambda *_: [(1, [0], 0, False, 2.5)], start=0, actions=["stay"])

@@ -110,7 +110,7 @@ class Search:
         with Progress() as progress:
             for done, state in enumerate(queue):
                 for action in () if is_terminal is not None and is_terminal(state) else fixed or self._offered(state):
-                    listed, room = outcomes(state, action), most
+                    listed, n_impossible = outcomes(state, action), 0
                     try:
                         for outcome in listed:
                             try:
@@ -118,10 +118,10 @@ class Search:
                                     probability, after, reward = outcome
                                     ends = False
                                 else:
-                                    outcome = outcome if len(outcome) == 4 else self._time(outcome)
-                                    probability, after, reward, ends = outcome
+                                    fields = outcome if len(outcome) == 4 else self._time(outcome)
+                                    probability, after, reward, ends = fields
                                 if probability == 0:  # it cannot happen, so its next state need not exist
-                                    room -= 1
+                                    n_impossible += 1
                                 else:
                                     position = number.setdefault(after, n_states)
                                     if position == n_states:
@@ -139,7 +139,7 @@ class Search:
                                     n_outcomes += 1
                             except (TypeError, ValueError) as error:
                                 raise _malformed(state, action, outcome, error) from None
-                            if n_outcomes > room:
+                            if n_outcomes > most or n_impossible > most:
                                 raise _too_many("outcomes", most, state)
                     except TypeError:
                         if hasattr(listed, "__iter__"):
